@@ -1,0 +1,30 @@
+"""Remove and simulate motion blur and atmospheric turbulence."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unsmear.errors import UnsmearError as UnsmearError
+from unsmear.errors import UsageError as UsageError
+
+if TYPE_CHECKING:
+    from unsmear.jobs.restore import restore_files as restore_files
+    from unsmear.models.weights import load as load
+    from unsmear.restoration.still import restore as restore
+
+# Imported on first use, so that `unsmear --help` does not wait for torch.
+_HOMES = {
+    "load": "models.weights",
+    "restore": "restoration.still",
+    "restore_files": "jobs.restore",
+}
+__all__ = ["UnsmearError", "UsageError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unsmear' has no attribute {name!r}")
+    return getattr(import_module(f"unsmear.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
