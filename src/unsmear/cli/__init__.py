@@ -1,0 +1,1 @@
+"""Arguments, progress, messages and the report page."""

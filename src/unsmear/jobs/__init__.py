@@ -1,0 +1,1 @@
+"""Files in, files out: planning outputs, batches, failures and progress callbacks."""

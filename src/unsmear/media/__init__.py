@@ -1,0 +1,1 @@
+"""Pictures and video to and from tensors, with their metadata."""

@@ -1,0 +1,61 @@
+"""Finding pictures, and writing files so that they appear whole or not at all."""
+
+import os
+import re
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+WRITABLE = {
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".jpe": "JPEG",
+    ".jfif": "JPEG",
+    ".png": "PNG",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+}
+HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw"}
+    | {".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"}
+)
+PICTURE_SUFFIXES = frozenset(WRITABLE) | HEIF_SUFFIXES | RAW_SUFFIXES
+
+
+def natural_order(path: Path) -> list[list[str | int]]:
+    """A sort key that puts frame9 before frame10."""
+    return [[int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", part.lower())] for part in path.parts]
+
+
+def find_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) -> list[Path]:
+    """The pictures in a folder and its subfolders, in natural order.
+
+    Hidden names are left out: they are thumbnails, macOS resource forks and unfinished writes.
+    """
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=lambda p: (natural_order(p), p))
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, with the same suffix. What is written there becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".unsmear-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""A network with its sampler and its weights, and tiled running."""

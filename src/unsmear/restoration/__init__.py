@@ -1,0 +1,1 @@
+"""Restoration of pictures held in memory."""
