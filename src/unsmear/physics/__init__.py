@@ -1,0 +1,1 @@
+"""Turbulence, motion and the camera. Tensors in, tensors out."""

@@ -1,0 +1,60 @@
+"""Each image owns its seed, so neither the size nor the order of a batch changes what happens to it.
+
+Numbers are drawn on the CPU and then moved: one seed gives the same draws on every device. Global random state is
+neither read nor changed.
+"""
+
+import hashlib
+import operator
+import secrets
+from collections.abc import Sequence
+from numbers import Integral
+
+import torch
+from torch import Tensor
+
+from unsmear.errors import UsageError
+
+Seed = int | Sequence[int] | None
+
+
+def derive(seed: int, *labels: int | str) -> int:
+    """A seed for one named purpose, unrelated to `seed` itself and to that of any other labels."""
+    digest = hashlib.blake2b("/".join(map(str, (seed, *labels))).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 11  # 53 bits survive any JSON reader
+
+
+def seeds_for(seed: Seed, count: int) -> list[int]:
+    """One seed for each of `count` images.
+
+    A sequence names them all. An integer is the first image's, and the others are derived from it. None draws anew.
+    """
+    if seed is None:
+        seed = secrets.randbits(53)
+    if isinstance(seed, Integral | int):
+        return [derive(int(seed), index) if index else int(seed) for index in range(count)]
+    try:
+        seeds = [operator.index(each) for each in seed]
+    except TypeError:
+        raise UsageError(f"seed must be an integer, one integer for each image, or None; got {seed!r}") from None
+    if len(seeds) != count:
+        raise UsageError(f"seed has {len(seeds)} entries for {count} images")
+    return seeds
+
+
+def generators(seed: Seed, count: int, purpose: str = "") -> list[torch.Generator]:
+    """One CPU generator for each image. Steps that share a seed stay independent by naming their `purpose`."""
+    return [torch.Generator().manual_seed(derive(each, purpose)) for each in seeds_for(seed, count)]
+
+
+def normals(rngs: Sequence[torch.Generator], *shape: int) -> Tensor:
+    """Standard normal draws of shape (len(rngs), *shape) on the CPU, each row from its own generator."""
+    draws = torch.empty(len(rngs), *shape, dtype=torch.float32)
+    for row, rng in zip(draws, rngs, strict=True):
+        row.normal_(generator=rng)
+    return draws
+
+
+def noise_like(images: Tensor, seed: Seed, purpose: str = "") -> Tensor:
+    """Standard normal noise with the shape, device and dtype of the batch `images`."""
+    return normals(generators(seed, len(images), purpose), *images.shape[1:]).to(images)
