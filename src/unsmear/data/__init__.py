@@ -1,0 +1,1 @@
+"""Training pairs: randomised degradations of sharp pictures."""

@@ -1,0 +1,128 @@
+"""The randomisation that every kind of degradation shares: the scene before it, the camera and captions after it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from unsmear.data.captions import bar_mask, caption_mask
+from unsmear.data.sample import Degraded, Dice, records
+from unsmear.physics.camera import Camera
+from unsmear.physics.settings import Setting, per_image, require, require_range, spread
+
+
+@dataclass(frozen=True)
+class Footage:
+    """How much real footage differs from a clean photograph. Plain numbers are shares of the pictures.
+
+    A distribution calls `scene`, degrades the result, and passes that to `record`, with the same seeds.
+    """
+
+    grey: float = 0.25
+    haze: float = 0.5  # contrast down to a quarter, under a veil of any brightness
+    flat: float = 0.015  # one colour all over, which a restorer must leave alone
+    noise: tuple[float, float] = (0.001, 0.025)  # log-uniform
+    sharpened: float = 0.15
+    compressed: float = 0.4
+    jpeg_quality: tuple[float, float] = (45, 97)
+    captions: float = 0.2  # unless training shows these, one sharp mark switches restoration off around it
+    sharp: float = 0.04  # not degraded at all
+    bits: int = 8
+
+    def __post_init__(self) -> None:
+        for share in ("grey", "haze", "flat", "sharpened", "compressed", "captions", "sharp"):
+            require(share, getattr(self, share), 0, 1)
+        require_range("noise", self.noise, 0 if self.noise == (0, 0) else 1e-9, 1)
+        require_range("jpeg_quality", self.jpeg_quality, 1, 100)
+        require("bits", self.bits, 0, 16)
+
+    def scene(self, images: Tensor, seeds: Sequence[int]) -> Tensor:
+        """Vary the colour and contrast of sharp (B, C, H, W) pictures."""
+        drawn = self._scene_parameters(seeds)
+        colour = _random_colour(Dice(seeds, "flat"), images, pure=0.15)
+        images = images.lerp(colour, spread(drawn["flat"], images))
+        images = images.lerp(images.mean(1, keepdim=True), spread(drawn["grey"], images))
+        return images.lerp(spread(drawn["veil"], images), spread(1 - drawn["contrast"], images))
+
+    def record(self, sample: Degraded, scene: Tensor, seeds: Sequence[int], *, stacked: Setting = False) -> Degraded:
+        """Put a random camera behind the degraded pictures, swap a few for their sharp `scene`, and add captions.
+
+        `stacked` marks the pictures that stand for an average of many frames: less noise, and no JPEG blocks.
+        Those kept sharp report nothing of the degradation that they were spared, and a `blur_px` of 0.
+        """
+        dice = Dice(seeds, "footage")
+        sharp = dice.chance(self.sharp)
+        camera = self._camera(dice, _is_grey(scene), per_image("stacked", stacked, len(seeds)), sharp)
+        keep = spread(sharp, scene) > 0
+        degraded = camera(torch.where(keep, scene, sample.degraded), seeds)
+        target = torch.where(keep, degraded, sample.target.clamp(0, 1))
+        marks = self._stamp(dice, degraded, target)
+        shared = records(
+            seed=seeds,
+            sharp=sharp,
+            scene=records(**self._scene_parameters(seeds)),
+            camera=records(**camera.settings(len(seeds))),
+            caption=marks,
+        )
+        parameters = [
+            ({"blur_px": 0.0} if common["sharp"] else own) | common
+            for own, common in zip(sample.parameters, shared, strict=True)
+        ]
+        return Degraded(degraded, target, parameters)
+
+    def _scene_parameters(self, seeds: Sequence[int]) -> dict[str, Tensor]:
+        dice = Dice(seeds, "scene")
+        return {
+            "flat": dice.chance(self.flat),
+            "grey": dice.chance(self.grey),
+            "contrast": 1 - dice.chance(self.haze) * dice.uniform(0, 0.75),
+            "veil": dice.uniform(0, 0.9),
+        }
+
+    def _camera(self, dice: Dice, grey: Tensor, stacked: Tensor, sharp: Tensor) -> Camera:
+        return Camera(
+            noise=dice.log_uniform(*self.noise) * (1 - 0.75 * stacked) * ~sharp,
+            grain=dice.chance(0.5) * dice.uniform(0.3, 1),
+            colour_noise=dice.uniform() ** 2 * ~grey,
+            sharpening=dice.chance(self.sharpened) * dice.uniform(0, 0.8) * ~sharp,
+            sharpening_radius=dice.uniform(0.7, 1.6),
+            jpeg_quality=dice.chance(self.compressed) * self._quality(dice) * (stacked == 0) * ~sharp,
+            subsample=dice.chance(0.6),
+            bits=self.bits,
+        )
+
+    def _quality(self, dice: Dice) -> Tensor:
+        """Log-uniform in the size of JPEG's steps, so high qualities are the most common, as they are in life."""
+        worst, best = self.jpeg_quality
+        return (101 - dice.log_uniform(101 - best, 101 - worst)).round()
+
+    def _stamp(self, dice: Dice, degraded: Tensor, target: Tensor) -> list[str | None]:
+        """Draw the same marks into both batches, in place, and name them."""
+        marked, bar, seeds = dice.chance(self.captions), dice.chance(0.2), dice.seeds()
+        ink = _random_colour(dice, degraded, pure=0.7)
+        if self.bits:
+            ink = Camera(bits=self.bits)(ink)
+        names: list[str | None] = [None] * len(seeds)
+        for row in marked.nonzero()[:, 0].tolist():
+            names[row], draw = ("bar", bar_mask) if bar[row] else ("text", caption_mask)
+            mask = draw(seeds[row], *degraded.shape[2:]).to(degraded)
+            for pictures in (degraded, target):
+                pictures[row].lerp_(ink[row], mask)
+        return names
+
+
+def _random_colour(dice: Dice, images: Tensor, pure: float) -> Tensor:
+    """(B, C, 1, 1) colours: half are neutral, and a share `pure` have every channel fully off or on."""
+    colour = dice.uniform(shape=(3,))
+    colour = torch.where(dice.chance(0.5)[:, None], colour[:, :1], colour)
+    colour = torch.where(dice.chance(pure)[:, None], colour.round(), colour)
+    return colour[:, : images.shape[1], None, None].to(images)
+
+
+def _is_grey(images: Tensor) -> Tensor:
+    return ((images - images[:, :1]).abs().amax((1, 2, 3)) < 1e-4).cpu()
+
+
+# Pictures as they are: no variation, no noise, no captions, no rounding.
+CLEAN = Footage(grey=0, haze=0, flat=0, noise=(0, 0), sharpened=0, compressed=0, captions=0, sharp=0, bits=0)

@@ -1,0 +1,59 @@
+"""A batch of training pairs, and the dice that choose each pair's parameters."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Degraded:
+    """What a distribution makes of (B, C, H, W) sharp pictures. Both tensors have that shape."""
+
+    degraded: Tensor
+    target: Tensor  # what a restorer should answer
+    parameters: list[dict[str, Any]]  # what was drawn for each picture, ready for JSON
+
+
+class Dice:
+    """Random numbers for a batch, in which each picture's depend only on its own seed.
+
+    Every throw is a CPU tensor of shape (B, *shape). Dice for different purposes are independent.
+    """
+
+    def __init__(self, seeds: Sequence[int], purpose: str) -> None:
+        self._generators = [np.random.default_rng([seed % 2**64, zlib.crc32(purpose.encode())]) for seed in seeds]
+
+    def uniform(self, low: float = 0, high: float = 1, shape: tuple[int, ...] = ()) -> Tensor:
+        return low + (high - low) * _stacked([generator.random(shape or None) for generator in self._generators])
+
+    def log_uniform(self, low: float, high: float) -> Tensor:
+        if low == high:
+            return self.uniform(low, high)
+        return self.uniform(math.log(low), math.log(high)).exp().clamp(low, high)
+
+    def normal(self, shape: tuple[int, ...] = ()) -> Tensor:
+        return _stacked([generator.standard_normal(shape or None) for generator in self._generators])
+
+    def chance(self, probability: float) -> Tensor:
+        """True for about this share of the pictures."""
+        return self.uniform() < probability
+
+    def seeds(self) -> list[int]:
+        """A fresh seed for each picture."""
+        return [int(generator.integers(2**53)) for generator in self._generators]  # 53 bits survive JSON
+
+
+def records(**columns: Tensor | Sequence[Any]) -> list[dict[str, Any]]:
+    """Turn columns with one entry a picture into one JSON-ready dictionary a picture."""
+    lists = [column.tolist() if isinstance(column, Tensor) else column for column in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def _stacked(throws: list[Any]) -> Tensor:
+    return torch.from_numpy(np.array(throws, dtype=np.float32))

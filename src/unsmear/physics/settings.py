@@ -1,0 +1,50 @@
+"""Settings that hold for a whole batch, or differ from picture to picture."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from unsmear.errors import UsageError
+
+Setting = float | Sequence[float] | Tensor
+
+
+def require(name: str, setting: Setting, low: float = -math.inf, high: float = math.inf) -> None:
+    """Refuse a setting unless all of it is finite and within [low, high]."""
+    try:
+        values = torch.as_tensor(setting).detach().flatten()
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(f"{name} must be a number, got {setting!r}") from None
+    wrong = values[~(values.isfinite() & (values >= low) & (values <= high))]
+    if len(wrong):
+        bounds = f"between {low:g} and {high:g}" if high < math.inf else f"finite and at least {low:g}"
+        raise UsageError(f"{name} must be {bounds if low > -math.inf else 'finite'}, got {wrong[0].item():g}")
+
+
+def require_range(name: str, bounds: tuple[float, float], low: float = -math.inf, high: float = math.inf) -> None:
+    """Refuse anything but an ordered pair within [low, high]."""
+    require(name, bounds, low, high)
+    if torch.as_tensor(bounds).shape != (2,) or bounds[0] > bounds[1]:
+        raise UsageError(f"{name} must be a pair (lowest, highest), got {bounds!r}")
+
+
+def require_images(images: Tensor) -> None:
+    """Refuse anything but a float batch."""
+    if not isinstance(images, Tensor) or images.ndim != 4 or not images.is_floating_point() or not images.numel():
+        got = f"{images.dtype} {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
+        raise UsageError(f"images must be a float tensor of shape (B, C, H, W), got {got}")
+
+
+def per_image(name: str, setting: Setting, count: int) -> Tensor:
+    """The setting as `count` float32 values on the CPU, where branching on them does not stall an accelerator."""
+    values = torch.as_tensor(setting, dtype=torch.float32, device="cpu").flatten()
+    if len(values) not in (1, count):
+        raise UsageError(f"{name} has {len(values)} entries for {count} images")
+    return values.expand(count)
+
+
+def spread(values: Tensor, images: Tensor) -> Tensor:
+    """One value a picture, (B,), made to broadcast against the (B, C, H, W) `images`."""
+    return values.to(images).view(-1, 1, 1, 1)
