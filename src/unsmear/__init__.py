@@ -7,14 +7,14 @@ from unsmear.errors import UnsmearError as UnsmearError
 from unsmear.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
+    from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
     from unsmear.models.weights import load as load
-    from unsmear.restoration.still import restore as restore
 
 # Imported on first use, so that `unsmear --help` does not wait for torch.
 _HOMES = {
     "load": "models.weights",
-    "restore": "restoration.still",
+    "restore": "jobs.restore",
     "restore_files": "jobs.restore",
 }
 __all__ = ["UnsmearError", "UsageError", *_HOMES]

@@ -12,10 +12,6 @@ class UsageError(UnsmearError, ValueError):
     """The request is impossible. The message names the parameter."""
 
 
-class LossWarning(UserWarning):
-    """The output cannot hold something that the input had."""
-
-
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import inside the block into the instruction that installs it."""

@@ -41,8 +41,9 @@ def find_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) ->
         raise error
 
     found = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        above = {path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)}  # links can loop
+        folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=lambda p: (natural_order(p), p))
 

@@ -1,0 +1,82 @@
+"""The before/after page: one file that needs no network."""
+
+import base64
+import html
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from unsmear.cli.console import printable
+from unsmear.errors import UnsmearError, UsageError
+from unsmear.jobs.batch import Outcome
+from unsmear.jobs.plan import exists
+from unsmear.media import convert
+from unsmear.media.files import atomic
+from unsmear.media.picture import Metadata, Picture
+from unsmear.media.pillow import to_image
+from unsmear.media.read import read_picture
+from unsmear.media.write import encode
+
+_PAGE_PIXELS = 250_000_000  # over all pictures, before and after; browsers struggle with more
+_LONGEST_SIDE = 16_000
+_LOSSLESS_PIXELS = 1_000_000
+
+
+def check_report_path(path: Path, overwrite: bool) -> None:
+    """Refuse before the work, not after it."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise UsageError(f"report must name an .html file, not {path}")
+    if path.exists() and not overwrite:
+        raise UnsmearError(exists(path))
+
+
+def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
+    """Compare each outcome's source and target files. One pair is in memory at a time."""
+    head, tail = files(__package__).joinpath("report.html").read_text("utf-8").split("<!-- pictures -->")
+    budget = _PAGE_PIXELS // (2 * max(1, sum(not outcome.error for outcome in outcomes)))
+    sources = [outcome.source.resolve() for outcome in outcomes]
+    # Names are shown from the folder that they share: the page travels, and the rest of the path is private.
+    shared = next((up for up in sources[0].parents if all(source.is_relative_to(up) for source in sources)), None)
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as page:
+        page.write(head)
+        for source, outcome in zip(sources, outcomes, strict=True):
+            name = html.escape(printable(source.relative_to(shared) if shared else source.name))
+            if outcome.error:
+                page.write(f'<section><h2>{name}</h2><p class="failed">Not restored in this run.</p></section>\n')
+            else:
+                page.write(_section(name, read_picture(outcome.source), read_picture(outcome.target), budget))
+        page.write(tail)
+
+
+def _section(name: str, before: Picture, after: Picture, budget: int) -> str:
+    height, width = after.pixels.shape[:2]
+    reduction = min(1, (budget / (width * height)) ** 0.5, _LONGEST_SIDE / max(width, height))
+    size = max(1, round(width * reduction)), max(1, round(height * reduction))
+    note = f", reduced to {size[0]}×{size[1]} for this page" if reduction < 1 else ""
+    return f"""<section>
+<h2>{name} <small>{width}×{height}{note}</small></h2>
+<div class="view" style="--width:{size[0]};--height:{size[1]}">
+<div class="after"><img alt="After" loading="lazy" src="{_data_url(after, size)}"></div>
+<div class="before"><img alt="Before" loading="lazy" src="{_data_url(before, size)}"></div>
+<span class="tag">Before</span><span class="tag right">After</span><div class="handle"></div>
+</div>
+<div class="controls">
+<label>Before / after <input class="split" type="range" min="0" max="100" step="0.5" value="50"></label>
+<label>Zoom <input class="zoom" type="range" min="0" max="5" step="0.05" value="0"> <output></output></label>
+</div>
+</section>
+"""
+
+
+def _data_url(picture: Picture, size: tuple[int, int]) -> str:
+    """Only the samples and their colour profile: a page is for sharing, and EXIF can hold a position."""
+    picture = convert.with_depth(convert.without_inks(convert.with_straight_alpha(picture)), np.uint8)
+    samples = np.asarray(to_image(picture.array()).resize(size))
+    picture = replace(Picture.from_array(samples), metadata=Metadata(icc=picture.metadata.icc))
+    lossless = size[0] * size[1] <= _LOSSLESS_PIXELS or not convert.is_opaque(picture)
+    encode(picture, data := BytesIO(), format := "PNG" if lossless else "JPEG")
+    return f"data:image/{format.lower()};base64,{base64.b64encode(data.getbuffer()).decode()}"

@@ -1,0 +1,60 @@
+"""`unsmear restore`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import unsmear
+from unsmear.cli import options
+from unsmear.cli.console import progress_bar, result, show_outcome
+
+
+def restore(
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Pictures and folders of pictures.", readable=False)
+    ],
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="OUT", help="A file or folder. By default a.jpg gives a.restored.jpg."),
+    ] = None,
+    kind: options.Kind = "motion",
+    model: options.Model = None,
+    strength: Annotated[float, Option(metavar="0..1", help="How much of the correction to apply.")] = 1.0,
+    scale: options.Scale = 1.0,
+    steps: options.Steps = None,
+    seed: options.Seed = 0,
+    report: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a before/after page.")] = None,
+    format: options.Format = None,
+    quality: options.Quality = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Remove motion blur or turbulence from pictures."""
+    from unsmear.cli.report import check_report_path, write_report
+
+    if report:
+        check_report_path(report, overwrite)
+    with progress_bar("Restoring", quiet) as progress:
+        outcomes = unsmear.restore_files(
+            inputs,
+            output,
+            kind=kind,
+            model=model,
+            strength=strength,
+            scale=scale,
+            steps=steps,
+            seed=seed,
+            format=format,
+            quality=quality,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+            on_outcome=show_outcome,
+        )
+    if report:
+        write_report(report, outcomes)
+        result(report)
+    if any(outcome.error for outcome in outcomes):
+        raise Exit(1)

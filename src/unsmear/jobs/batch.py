@@ -1,0 +1,104 @@
+"""Pictures through a transform: reading and writing overlap the work, and one bad file stops no other."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.jobs.plan import Task
+from unsmear.media.files import WRITABLE, atomic
+from unsmear.media.picture import Picture
+from unsmear.media.read import read_picture
+from unsmear.media.write import format_of, write_picture
+from unsmear.models.tiler import Progress, ignore
+
+Transform = Callable[[list[Picture], Progress], list[Picture]]  # of pictures that share one shape
+_GROUP_PIXELS = 2**19  # smaller pictures go through the transform together
+_GROUP_FILES = 64
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: Path
+    target: Path
+    error: str | None = None  # why nothing was written
+    losses: tuple[str, ...] = ()  # what the output could not keep
+
+
+@dataclass(frozen=True)
+class _Group:
+    tasks: list[Task]
+    pictures: list[Picture]
+    error: str | None = None
+
+
+def process_pictures(
+    tasks: list[Task], transform: Transform, *, quality: int | None = None, progress: Progress = ignore
+) -> Iterator[Outcome]:
+    """Yield each task's outcome, in order. At most three groups of pictures are in memory."""
+    if quality is not None and not 1 <= quality <= 100:
+        raise UsageError(f"quality must be from 1 to 100, not {quality}")
+    # A file's size stands in for its work: it is known without opening the file.
+    sizes = {task: 0 if task.refusal else task.source.stat().st_size for task in tasks}
+    total = sum(sizes.values()) or 1
+
+    def advance(group: _Group, share: float) -> None:
+        progress(share * sum(sizes[task] for task in group.tasks) / total)
+
+    groups = _read_groups(tasks)
+    with ThreadPoolExecutor(2) as pool:
+        reading = pool.submit(next, groups, None)
+        writing: Future[list[Outcome]] = pool.submit(list)
+        while group := reading.result():
+            reading = pool.submit(next, groups, None)
+            results, error = [], group.error
+            try:
+                results = transform(group.pictures, partial(advance, group)) if group.pictures else []
+            except (UnsmearError, MemoryError, RuntimeError) as failure:  # torch's allocator raises RuntimeError
+                error = cause(failure)
+            written = writing.result()
+            if error:
+                advance(group, 1)
+                writing = pool.submit(list, [Outcome(task.source, task.target, error) for task in group.tasks])
+            else:
+                writing = pool.submit(list, map(partial(_write, quality), group.tasks, group.pictures, results))
+            yield from written
+        yield from writing.result()
+
+
+def _read_groups(tasks: list[Task]) -> Iterator[_Group]:
+    group = _Group([], [])
+    for task in tasks:
+        try:
+            if task.refusal:
+                raise UnsmearError(task.refusal)
+            read = _Group([task], [read_picture(task.source)])
+        except UnsmearError as error:
+            read = _Group([task], [], str(error))
+        if group.tasks and (read.error or read.pictures[0].pixels.shape != group.pictures[0].pixels.shape):
+            yield group
+            group = _Group([], [])
+        group = _Group(group.tasks + read.tasks, group.pictures + read.pictures, read.error)
+        pixels = sum(picture.pixels[..., 0].size for picture in group.pictures)
+        if group.error or pixels >= _GROUP_PIXELS or len(group.tasks) == _GROUP_FILES:
+            yield group
+            group = _Group([], [])
+    if group.tasks:
+        yield group
+
+
+def _write(quality: int | None, task: Task, original: Picture, result: Picture) -> Outcome:
+    source_format = original.metadata.format
+    try:
+        format = task.format or (source_format if source_format in WRITABLE.values() else format_of(task.target))
+        if result is original and format == source_format and quality is None:  # encoding again could change pixels
+            with atomic(task.target) as draft:
+                shutil.copyfile(task.source, draft)
+            return Outcome(task.source, task.target)
+        losses = write_picture(result, task.target, format=format, quality=quality)
+    except Exception as error:  # a full disk, or an encoder's own exception: the other files can still be written
+        return Outcome(task.source, task.target, f"cannot write {task.target}: {cause(error)}")
+    return Outcome(task.source, task.target, losses=tuple(losses))

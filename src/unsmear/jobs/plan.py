@@ -1,0 +1,146 @@
+"""Which file is written for which input, decided before any work so that no input can be overwritten."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unsmear.errors import UsageError, cause
+from unsmear.media.files import HEIF_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, WRITABLE, find_pictures
+
+FORMATS = ("png", "jpg", "tif")
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    target: Path
+    format: str | None = None  # None keeps the source's real format, even if its extension is wrong
+    refusal: str | None = None  # why it cannot be done
+
+
+def plan_outputs(
+    inputs: Iterable[str | Path],
+    output: str | Path | None = None,
+    *,
+    tag: str,
+    format: str | None = None,
+    overwrite: bool = False,
+    suffixes: Collection[str] = PICTURE_SUFFIXES,
+) -> list[Task]:
+    """One task for each input file and each picture in an input folder.
+
+    With no `output`, a.jpg gives a.TAG.jpg and a folder a/ gives a.TAG/. `output` is a file for a single file, and
+    otherwise a folder, in which several input folders each get a subfolder.
+    """
+    if format is not None and format not in FORMATS:
+        raise UsageError(f"format must be {', '.join(FORMATS)}, not {format!r}")
+    sources = list(dict.fromkeys(map(Path, inputs)))
+    if not sources:
+        raise UsageError("no input was given")
+    if output is not None and len(sources) == 1 and not sources[0].is_dir() and _names_a_file(output):
+        tasks = [_named_task(sources[0], Path(output), format, suffixes)]
+    else:
+        folder = None if output is None else Path(output)
+        if folder and (folder.is_file() or (folder.suffix.lower() in suffixes and not folder.is_dir())):
+            raise UsageError(f"the output for a folder or for several inputs must be a folder, not {folder}")
+        tasks = []
+        for source in sources:
+            if source.is_dir():
+                tasks += _folder_tasks(source, _folder_for(source, folder, tag, len(sources)), format, suffixes)
+            else:
+                beside = source.with_name(f"{source.stem}.{tag}{source.suffix}")
+                tasks.append(_task(source, folder / source.name if folder else beside, format))
+    return _checked(_told_apart(tasks), overwrite)
+
+
+def _names_a_file(output: str | Path) -> bool:
+    return bool(Path(output).suffix) and not Path(output).is_dir() and not str(output).endswith(("/", os.sep))
+
+
+def _named_task(source: Path, target: Path, format: str | None, suffixes: Collection[str]) -> Task:
+    suffix = target.suffix.lower()
+    if suffix not in suffixes or suffix in HEIF_SUFFIXES | RAW_SUFFIXES:
+        raise UsageError(f"cannot write {suffix} files: name a .jpg, .png, .tif, .webp or .bmp file, or a folder/")
+    if format and WRITABLE[f".{format}"] != WRITABLE.get(suffix):
+        raise UsageError(f"format {format} contradicts the output's name, {target.name}")
+    return Task(source, target, WRITABLE.get(suffix))
+
+
+def _folder_for(source: Path, output: Path | None, tag: str, inputs: int) -> Path:
+    named = source if source.name not in ("", "..") else source.resolve()
+    if output is None:
+        return named.parent / f"{named.name}.{tag}"
+    return output if inputs == 1 else output / named.name
+
+
+def _folder_tasks(source: Path, target: Path, format: str | None, suffixes: Collection[str]) -> list[Task]:
+    if source.resolve() == target.resolve():
+        raise UsageError(f"the output folder {target} is the input folder, and inputs are never changed")
+    try:
+        found = find_pictures(source, suffixes)
+    except OSError as error:
+        return [Task(Path(error.filename), target, refusal=cause(error))]
+    if target.resolve().is_relative_to(source.resolve()):  # an earlier run's results are not inputs
+        found = [path for path in found if not path.resolve().is_relative_to(target.resolve())]
+    tasks = [_task(path, target / path.relative_to(source), format) for path in found]
+    return tasks or [Task(source, target, refusal="the folder holds no pictures")]
+
+
+def _task(source: Path, target: Path, format: str | None) -> Task:
+    suffix = source.suffix.lower()
+    format = format or ("jpg" if suffix in HEIF_SUFFIXES else "tif" if suffix in RAW_SUFFIXES else None)
+    if format is None:
+        return Task(source, target)
+    written = WRITABLE[f".{format}"]
+    return Task(source, target if WRITABLE.get(suffix) == written else target.with_suffix(f".{format}"), written)
+
+
+def _told_apart(tasks: list[Task]) -> list[Task]:
+    """a.heic beside a.jpg gives a.heic.jpg. Letter case is ignored, as many file systems ignore it."""
+    claims = Counter(str(task.target).lower() for task in tasks)
+    return [
+        replace(task, target=task.target.with_suffix(task.source.suffix + task.target.suffix))
+        if claims[str(task.target).lower()] > 1 and task.source.suffix != task.target.suffix
+        else task
+        for task in tasks
+    ]
+
+
+def _checked(tasks: list[Task], overwrite: bool) -> list[Task]:
+    sources = {_identity(task.source) for task in tasks}
+    claimed: dict[Path, Path] = {}
+    checked = []
+    for task in tasks:
+        refusal = task.refusal
+        first = claimed.setdefault(task.target, task.source)
+        if refusal:
+            pass
+        elif _identity(task.source) is None:
+            refusal = "no such file or folder"
+        elif first != task.source:
+            refusal = f"its output, {task.target}, is also that of {first}"
+        elif (existing := _identity(task.target)) is None:
+            pass
+        elif existing == _identity(task.source):
+            raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
+        elif existing in sources:
+            refusal = f"its output, {task.target}, is one of the inputs"
+        elif not overwrite:
+            refusal = exists(task.target)
+        checked.append(replace(task, refusal=refusal))
+    return checked
+
+
+def exists(path: Path) -> str:
+    return f"{path} exists and was kept; --overwrite replaces it"
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of one file, through links and whatever the letter case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

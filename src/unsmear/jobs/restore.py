@@ -1,0 +1,125 @@
+"""The public ways to restore: files and folders, or one picture of any type."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from unsmear.errors import UnsmearError, UsageError
+from unsmear.jobs.batch import Outcome, process_pictures
+from unsmear.jobs.plan import plan_outputs
+from unsmear.media.picture import Picture
+from unsmear.media.pillow import from_image, to_image
+from unsmear.models.model import Model
+from unsmear.models.tiler import Progress, ignore
+from unsmear.restoration.still import Restorer
+
+InMemory = TypeVar("InMemory", np.ndarray, Tensor, Image.Image)
+
+
+def restore_files(
+    inputs: str | Path | Iterable[str | Path],
+    output: str | Path | None = None,
+    *,
+    format: str | None = None,
+    quality: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = ignore,
+    on_outcome: Callable[[Outcome], None] | None = None,
+    **settings: Any,
+) -> list[Outcome]:
+    """Restore files and folders as `unsmear restore` does. `settings` are those of `restore`.
+
+    A file that fails does not raise: its `Outcome.error` says why. `progress` is called with each share of the work.
+    """
+    inputs = [inputs] if isinstance(inputs, str | Path) else inputs
+    tasks = plan_outputs(inputs, output, tag="restored", format=format, overwrite=overwrite)
+    outcomes = []
+    for outcome in process_pictures(tasks, Restorer(**settings).pictures, quality=quality, progress=progress):
+        outcomes.append(outcome)
+        if on_outcome:
+            on_outcome(outcome)
+    return outcomes
+
+
+@overload
+def restore(image: str | Path, kind: str = ..., **settings: Any) -> Path: ...
+@overload
+def restore(image: InMemory, kind: str = ..., **settings: Any) -> InMemory: ...
+def restore(  # type: ignore[misc]
+    image: Any,
+    kind: str = "motion",
+    *,
+    model: str | Path | Model | None = None,
+    strength: float = 1.0,
+    scale: float = 1.0,
+    steps: int | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    output: str | Path | None = None,
+    overwrite: bool = False,
+) -> Any:
+    """Remove motion blur or turbulence from a picture, and return the same type.
+
+    Args:
+        image: A PIL image, an (H, W) or (H, W, C) array, a (C, H, W) or (B, C, H, W) tensor, or a file's path.
+            Samples are uint8, uint16, or floats in [0, 1]. A second or fourth channel is alpha, and is kept.
+        kind: "motion" or "turbulence", which picks the bundled model.
+        model: Another bundled model's name, a weights file, or what `load` returned.
+        strength: From 0, which changes nothing, to 1.
+        scale: Work at this multiple of the size. Below 1 reaches wider blur; the result keeps its size.
+        steps: Sampling steps, for a diffusion model.
+        seed: Chooses among a diffusion model's plausible results.
+        device: "auto", "cpu", "cuda" or "mps".
+        output: For a path, where to write. By default a.jpg gives a.restored.jpg. The written path is returned.
+        overwrite: For a path, replace an existing output.
+    """
+    settings: dict[str, Any] = {"kind": kind, "model": model, "strength": strength, "scale": scale}
+    settings |= {"steps": steps, "seed": seed, "device": device}
+    if isinstance(image, str | Path):
+        return _restore_path(Path(image), output, overwrite, settings)
+    if output is not None:
+        raise UsageError("output applies only when the picture is given as a path")
+    restorer = Restorer(**settings)
+    if isinstance(image, Tensor):
+        return _restore_tensor(image, restorer)
+    if isinstance(image, np.ndarray):
+        [result] = restorer.pictures([Picture.from_array(image)])
+        return result.array().reshape(image.shape).astype(image.dtype, copy=strength == 0)
+    if isinstance(image, Image.Image):
+        [result] = restorer.pictures([from_image(image)])
+        restored = to_image(result.array(), cmyk=image.mode == "CMYK")
+        restored.info = {key: value for key, value in image.info.items() if key != "transparency"}
+        return restored
+    raise TypeError(f"image must be a path, a PIL image, an array or a tensor, not {type(image).__name__}")
+
+
+def _restore_path(path: Path, output: str | Path | None, overwrite: bool, settings: dict[str, Any]) -> Path:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder: use unsmear.restore_files")
+    [outcome] = restore_files(path, output, overwrite=overwrite, **settings)
+    if outcome.error:
+        raise UnsmearError(f"{path}: {outcome.error}")
+    for loss in outcome.losses:
+        warnings.warn(f"{path}: {loss}", stacklevel=3)
+    return outcome.target
+
+
+def _restore_tensor(images: Tensor, restorer: Restorer) -> Tensor:
+    if images.ndim not in (3, 4) or images.shape[-3] > 4 or not images.numel():
+        raise UsageError(f"a tensor is (C, H, W) or (B, C, H, W) with 1 to 4 channels, not {tuple(images.shape)}")
+    if not images.is_floating_point() and images.dtype not in (torch.uint8, torch.uint16):
+        raise UsageError(f"samples must be uint8, uint16 or floating point, not {images.dtype}")
+    batch = images.detach().reshape(-1, *images.shape[-3:])
+    colours = 3 if batch.shape[1] >= 3 else 1
+    if images.is_floating_point():
+        restored = restorer(batch[:, :colours])
+    else:
+        white = torch.iinfo(images.dtype).max
+        restored = restorer(batch[:, :colours].float() / white).mul_(white).round_().to(images.dtype)
+    return torch.cat([restored, batch[:, colours:]], 1).reshape(images.shape)

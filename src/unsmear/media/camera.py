@@ -1,0 +1,64 @@
+"""What cameras and phones save, and unsmear only reads: RAW and HEIC."""
+
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms
+from PIL.ExifTags import IFD, Base
+
+from unsmear.errors import needs_extra
+from unsmear.media import exif, tiff
+from unsmear.media.picture import Metadata, Picture, check_single, check_size
+
+
+def read_heif(path: Path) -> Picture:
+    with needs_extra("camera"):
+        import pi_heif
+    file = pi_heif.open_heif(path, convert_hdr_to_8bit=False)
+    check_size(*file.size)
+    check_single(len(file))
+    info = file.info
+    pi_heif.set_orientation(info)  # libheif has turned the samples already
+    losses = []
+    if info.get("depth_images") or info.get("aux"):
+        losses.append("its depth or HDR gain map was left out")
+    if not info.get("icc_profile") and info.get("nclx_profile", {}).get("color_primaries", 1) not in (1, 2):
+        losses.append("its wide-gamut colours have no ICC profile and will be shown as sRGB")
+    metadata = Metadata(
+        "HEIF",
+        icc=info.get("icc_profile") or b"",
+        exif=(info.get("exif") or b"").removeprefix(exif.PREFIX),
+        xmp=info.get("xmp") or b"",
+        premultiplied=file.premultiplied_alpha,
+        losses=tuple(losses),
+    )
+    return Picture.from_array(np.array(file), metadata)
+
+
+def read_raw(path: Path) -> Picture:
+    """Develop to upright 16-bit sRGB with the camera's white balance."""
+    with needs_extra("camera"):
+        import rawpy
+    with rawpy.RawPy() as raw, path.open("rb") as file:
+        raw.open_buffer(file)
+        check_size(raw.sizes.width, raw.sizes.height)
+        # LibRaw's default brightening clips the brightest hundredth of the picture.
+        samples = raw.postprocess(output_bps=16, use_camera_wb=True, gamma=(2.4, 12.92), auto_bright_thr=1e-5)
+        file.seek(0)
+        source = Image.Exif()
+        with suppress(rawpy.LibRawError, OSError):
+            laid_out_as_tiff = file.read(4) in (b"II*\0", b"MM\0*")
+            source = (
+                tiff.read_tags(path) if laid_out_as_tiff else Image.open(BytesIO(raw.extract_thumb().data)).getexif()
+            )
+    tags = exif.descriptive_tags(source)
+    tags.get(IFD.Exif, {}).pop(Base.MakerNote, None)  # it points into the RAW file
+    metadata = Metadata(
+        "RAW",
+        icc=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes() if samples.shape[2] == 3 else b"",
+        exif=exif.serialise(tags | {Base.Orientation: 1}),
+        losses=() if tags else ("its EXIF could not be read",),
+    )
+    return Picture.from_array(samples, metadata)

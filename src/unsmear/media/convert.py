@@ -1,0 +1,49 @@
+"""Fitting a picture to what a format, or a screen, can hold."""
+
+from dataclasses import replace
+from io import BytesIO
+
+import numpy as np
+from PIL import ImageCms
+
+from unsmear.media.picture import Picture, peak, to_samples, to_tensor
+from unsmear.media.pillow import to_image
+
+
+def with_depth(picture: Picture, dtype: type) -> Picture:
+    if picture.pixels.dtype == dtype:
+        return picture
+    alpha = None if picture.alpha is None else to_samples(to_tensor(picture.alpha), np.dtype(dtype))
+    return replace(picture, pixels=to_samples(picture.tensor(), np.dtype(dtype)), alpha=alpha)
+
+
+def without_inks(picture: Picture) -> Picture:
+    """CMYK as 8-bit sRGB, through its ICC profile if it has one. Other pictures are returned as they are."""
+    if picture.pixels.shape[2] != 4:
+        return picture
+    picture = with_depth(picture, np.uint8)
+    inks = to_image(picture.pixels, cmyk=True)
+    if picture.metadata.icc:
+        profiles = ImageCms.ImageCmsProfile(BytesIO(picture.metadata.icc)), ImageCms.createProfile("sRGB")
+        colours = ImageCms.profileToProfile(inks, *profiles, outputMode="RGB")
+    else:
+        colours = inks.convert("RGB")
+    return Picture(np.asarray(colours), picture.alpha, replace(picture.metadata, icc=b""))
+
+
+def with_straight_alpha(picture: Picture) -> Picture:
+    if not picture.metadata.premultiplied or picture.alpha is None:
+        return picture
+    straight = picture.with_tensor(picture.tensor() / to_tensor(picture.alpha).clamp(min=1e-6))
+    return replace(straight, metadata=replace(picture.metadata, premultiplied=False))
+
+
+def on_white(picture: Picture) -> Picture:
+    """Flatten straight alpha."""
+    if picture.alpha is None:
+        return picture
+    return replace(picture.with_tensor(1 - (1 - picture.tensor()) * to_tensor(picture.alpha)), alpha=None)
+
+
+def is_opaque(picture: Picture) -> bool:
+    return picture.alpha is None or picture.alpha.min() >= peak(picture.alpha.dtype)

@@ -1,0 +1,102 @@
+"""A picture in memory: its samples as the file held them, and everything that must survive beside them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unsmear.errors import UnsmearError, UsageError
+
+MAX_PIXELS = 250_000_000
+
+
+@dataclass(frozen=True)
+class Metadata:
+    format: str = ""  # of the file that was read
+    orientation: int = 1  # the EXIF turn that made the stored samples upright
+    icc: bytes = b""
+    exif: bytes = b""  # from the TIFF header on, without JPEG's "Exif" prefix
+    xmp: bytes = b""
+    dpi: tuple[float, float] | None = None
+    records: tuple = ()  # the format's own chunks, segments or tags, which only that format can hold
+    jpeg_tables: tuple[list[int], ...] = ()
+    compressed: bool = True  # TIFF only
+    premultiplied: bool = False  # TIFF only: colours are already multiplied by alpha
+    losses: tuple[str, ...] = ()  # what reading could not keep
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright (H, W, C) samples, uint8, uint16 or float. C is 1 for grey, 3 for RGB and 4 for CMYK."""
+
+    pixels: np.ndarray
+    alpha: np.ndarray | None = None  # (H, W, 1), of the same type
+    metadata: Metadata = field(default_factory=Metadata)
+
+    @classmethod
+    def from_array(cls, samples: np.ndarray, metadata: Metadata | None = None, *, cmyk: bool = False) -> Self:
+        """From (H, W) or (H, W, C) samples, in which one channel after the colours is alpha."""
+        if samples.dtype.kind != "f" and samples.dtype.name not in ("uint8", "uint16"):
+            raise UsageError(f"samples must be uint8, uint16 or floating point, not {samples.dtype.name}")
+        if samples.ndim not in (2, 3) or not samples.size or np.atleast_3d(samples).shape[2] > 4 + cmyk:
+            raise UsageError(f"a picture is (height, width) or (height, width, 1 to 4 channels), not {samples.shape}")
+        samples = np.atleast_3d(samples).astype(samples.dtype.newbyteorder("="), copy=False)
+        colours = 4 if cmyk else 3 if samples.shape[2] >= 3 else 1
+        alpha = samples[..., colours:] if samples.shape[2] > colours else None
+        return cls(samples[..., :colours], alpha, metadata or Metadata())
+
+    @classmethod
+    def from_tensor(cls, image: Tensor, dtype: type = np.uint8) -> Self:
+        """From a (C, H, W) grey or RGB tensor in [0, 1]."""
+        return cls(to_samples(image, np.dtype(dtype)))
+
+    def array(self) -> np.ndarray:
+        """(H, W, C) samples with alpha last."""
+        return self.pixels if self.alpha is None else np.concatenate([self.pixels, self.alpha], 2)
+
+    def tensor(self) -> Tensor:
+        """The colour channels as float32 (C, H, W). Integer samples are mapped to [0, 1]."""
+        return to_tensor(self.pixels)
+
+    def with_tensor(self, image: Tensor) -> Self:
+        """This picture with new colours, at the same depth and with the same alpha and metadata."""
+        return replace(self, pixels=to_samples(image, self.pixels.dtype))
+
+
+def peak(dtype: np.dtype) -> int:
+    """The sample value of white."""
+    return np.iinfo(dtype).max if dtype.kind == "u" else 1
+
+
+def to_tensor(samples: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.divide(samples, peak(samples.dtype), dtype=np.float32, order="C")).permute(2, 0, 1)
+
+
+def to_samples(image: Tensor, dtype: np.dtype) -> np.ndarray:
+    image = image.detach().permute(1, 2, 0).float().cpu()
+    samples = np.empty(image.shape, dtype)
+    rows = max(1, 2**18 // image.shape[1])  # a band at a time stays in cache and needs no second full-size copy
+    for top in range(0, len(image), rows):
+        band = image[top : top + rows].numpy()
+        samples[top : top + rows] = np.rint(band.clip(0, 1) * peak(dtype)) if dtype.kind == "u" else band
+    return samples
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnsmearError(f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def check_single(count: int) -> None:
+    if count > 1:
+        raise UnsmearError(f"it holds {count} pictures, and all but one would be lost")
+
+
+def from_palette(picture: Picture) -> Picture:
+    """Finish a picture whose palette, or few grey levels, a decoder has just expanded."""
+    grey = (picture.pixels == picture.pixels[..., :1]).all() and not picture.metadata.icc
+    loss = f"its palette became {'continuous grey' if grey else 'full colour'}"
+    metadata = replace(picture.metadata, losses=(*picture.metadata.losses, loss))
+    return Picture(picture.pixels[..., :1] if grey else picture.pixels, picture.alpha, metadata)

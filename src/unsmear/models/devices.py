@@ -1,0 +1,33 @@
+"""Which device runs a network, and in which precision."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+from unsmear.errors import UsageError
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if name == "auto":
+        return torch.device(next(kind for kind, available in present.items() if available()))
+    kind = str(name).partition(":")[0]
+    if kind not in present:
+        raise UsageError(f"device must be auto, cpu, cuda or mps, not {name!r}")
+    if not present[kind]():
+        raise UsageError(f"device {name} is not available here")
+    return torch.device(name)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware itself multiplies bfloat16. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return False
+
+
+def fastest_precision(device: torch.device) -> AbstractContextManager:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))

@@ -1,0 +1,38 @@
+"""Models to and from self-describing safetensors files."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from unsmear.errors import UnsmearError, cause
+from unsmear.media.files import atomic
+from unsmear.models.catalogue import describe, header, locate
+from unsmear.models.model import FastRestorer, Model
+
+_ARCHITECTURES: dict[str, type[Model]] = {model.architecture: model for model in (FastRestorer,)}
+
+
+def load(model: str | Path) -> Model:
+    """A bundled model by name, or one from a file or training run: on the CPU, in float32, ready to restore."""
+    description = describe(path := locate(model))
+    if description.architecture not in _ARCHITECTURES:
+        raise UnsmearError(f"{path}: the architecture {description.architecture!r} needs a newer unsmear")
+    weights = {name: tensor.float() for name, tensor in safetensors.torch.load_file(path).items()}
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
+    try:
+        with torch.device("meta"):  # skips the random initialisation, which would also disturb the caller's seed
+            loaded = _ARCHITECTURES[description.architecture](**description.config)
+        loaded.load_state_dict(weights, assign=True)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise UnsmearError(f"{path}: the weights do not fit their own description: {cause(error)[:200]}") from error
+    loaded.card = description.card
+    return loaded.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def save(model: Model, path: Path, dtype: torch.dtype = torch.float16) -> None:
+    """Write atomically. Half precision is finer than the bfloat16 that networks run in, at half the size."""
+    weights = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
+    with atomic(path) as draft:
+        draft.write_bytes(safetensors.torch.save(weights, header(model.architecture, model.config, model.card)))

@@ -1,0 +1,72 @@
+"""The fast restorer's network: a plain convolutional U-Net with no normalisation, which predicts a residual."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
+    """Extend (B, C, H, W) to the right and below by reflection, or by repetition where there is too little."""
+    height, width = planes.shape[-2:]
+    below, right = -height % multiple, -width % multiple
+    if not below and not right:
+        return planes
+    return F.pad(planes, (0, right, 0, below), "reflect" if below < height and right < width else "replicate")
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        nn.init.zeros_(self.second.weight)  # each block starts as the identity
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+class UNet(nn.Module):
+    """Levels of residual blocks at 1/2, 1/4, 1/8… of the picture's size; nothing runs at full size."""
+
+    def __init__(self, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
+        super().__init__()
+        self.multiple = 2 ** len(widths)
+        self.stem = nn.Conv2d(12, widths[0], 3, padding=1)
+        self.encode = nn.ModuleList(_level(width, depth) for width, depth in zip(widths, down, strict=True))
+        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
+        self.grow = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths))
+        self.decode = nn.ModuleList(_level(width, depth) for width, depth in zip(widths[:-1], up, strict=True))
+        self.head = nn.Conv2d(widths[0], 12, 3, padding=1)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """(B, 3, H, W) in [0, 1], of any size, to the same, unclamped."""
+        features = self.embed(pad_to_multiple(images, self.multiple))
+        return self.correct(images, self.transform(features))
+
+    def embed(self, images: Tensor) -> Tensor:
+        folded = F.pixel_unshuffle((images - 0.5).mul_(4), 2)
+        return self.stem(folded.contiguous(memory_format=torch.channels_last))
+
+    def transform(self, features: Tensor) -> Tensor:
+        skips = []
+        for encode, shrink in zip(self.encode, self.shrink, strict=False):
+            skips.append(encode(features))
+            features = shrink(skips[-1])
+        features = self.encode[-1](features)
+        for level in reversed(range(len(skips))):
+            features = self.decode[level](self.grow[level](features).add_(skips.pop()))
+        return features
+
+    def correct(self, images: Tensor, features: Tensor) -> Tensor:
+        """Add the residual in the picture's own precision: bfloat16 has too few levels for a 16-bit picture."""
+        residual = F.pixel_shuffle(self.head(features), 2)[..., : images.shape[-2], : images.shape[-1]]
+        return images.add(residual.to(images.dtype), alpha=0.25)
+
+
+def _level(width: int, depth: int) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(width) for _ in range(depth)))
