@@ -1,0 +1,189 @@
+"""Random turbulence, for training.
+
+A network that has seen only exact optics fails on any other simulator and on real footage. `WIDE` therefore varies
+what is uncertain about real pictures as well: the kernel's family, the kinds of warp, and the order of the two.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from unsmear.data.footage import CLEAN, Footage
+from unsmear.data.sample import Degraded, Dice, records
+from unsmear.physics.aperture import Pupil, Sensor, short_exposure
+from unsmear.physics.atmosphere import Air
+from unsmear.physics.filters import gaussian_blur, gaussian_taps, wave_pattern
+from unsmear.physics.light import to_linear, to_srgb
+from unsmear.physics.seeds import Seed, generators, noise_like, seeds_for
+from unsmear.physics.settings import require, require_images, require_range, spread
+from unsmear.physics.turbulence import MAX_D_OVER_R0, Turbulence, full_precision
+from unsmear.physics.varying_blur import Cells, blur, frequencies
+from unsmear.physics.warp import warp
+
+_PUPIL = Pupil(samples=32, order=7)
+_WIDEST_SPECKLE = 18  # λ/r0 in pixels; wider blur is for a smaller working scale
+_CELL = 256  # a training crop has one kernel in each corner
+_REACH = 32
+
+Drawn = dict[str, Tensor]  # one CPU value for each picture
+
+
+@dataclass(frozen=True)
+class TurbulenceDistribution:
+    """Pairs are (lowest, highest). Plain numbers are shares of the pictures.
+
+    With `optics`, that simulator is used as it is, at a D/r0 uniform in `d_over_r0`, and only `footage` applies
+    besides. Without, every range is log-uniform and the kernels and warps are drawn as the other fields say.
+    """
+
+    d_over_r0: tuple[float, float] = (0.6, 7.0)
+    sampling: tuple[float, float] = (1.2, 5.0)  # pixels per λ/D
+    seeing: tuple[float, float] = (0.7, 6.5)  # width σ in pixels of the smooth kernel
+    stacked: float = 0.35  # like many registered frames averaged: smooth blur and little else
+    mixed: float = 0.6  # of the rest: a blend of the smooth kernel and speckle, not speckle alone
+    jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
+    warped_first: float = 0.6  # before the blur, not after it
+    linear: float = 0.6  # blurred in linear light, not in sRGB values
+    footage: Footage = Footage()  # noqa: RUF009 (it is frozen)
+    optics: Turbulence | None = None
+
+    def __post_init__(self) -> None:
+        require_range("d_over_r0", self.d_over_r0, 0 if self.optics else 1e-3, MAX_D_OVER_R0 if self.optics else 8)
+        require_range("sampling", self.sampling, 0.5, 8)
+        require_range("seeing", self.seeing, 0.01, _REACH / 4)
+        for share in ("stacked", "mixed", "jittered", "warped_first", "linear"):
+            require(share, getattr(self, share), 0, 1)
+
+    def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
+        """Degrade sharp grey or RGB (B, C, H, W) sRGB pictures in [0, 1], on their device. Borders are mirrored.
+
+        Every picture's parameters hold `d_over_r0` and `blur_px`, both 0 if it was kept sharp. `blur_px` is the full
+        width at half maximum of the Gaussian whose transfer falls to one half where the blur's does.
+        """
+        require_images(images)
+        seeds = seeds_for(seed, len(images))
+        with full_precision(images):
+            scene = self.footage.scene(images.float(), seeds)
+            sample = self._exact(scene, seeds, self.optics) if self.optics else self._varied(scene, seeds)
+            stacked = [each.get("stacked", False) for each in sample.parameters]
+            sample = self.footage.record(sample, scene, seeds, stacked=stacked)
+        parameters = [{"d_over_r0": 0.0} | each for each in sample.parameters]
+        return Degraded(sample.degraded.to(images), sample.target.to(images), parameters)
+
+    def _exact(self, scene: Tensor, seeds: Sequence[int], optics: Turbulence) -> Degraded:
+        d_over_r0 = Dice(seeds, "turbulence").uniform(*self.d_over_r0)
+        air = Air.draw(generators(seeds, len(seeds), "turbulence"), d_over_r0.to(scene.device))
+        degraded = replace(optics, d_over_r0=self.d_over_r0[1]).photograph(scene, air)
+        nu = torch.linspace(0, 1, 1024)
+        half_power = (short_exposure(nu, d_over_r0[:, None]) > 0.5).float().mean(1) / optics.sampling
+        columns = records(d_over_r0=d_over_r0, sampling=[optics.sampling] * len(seeds), blur_px=_width(half_power))
+        return Degraded(degraded, scene, columns)
+
+    def _varied(self, scene: Tensor, seeds: Sequence[int]) -> Degraded:
+        dice = Dice(seeds, "turbulence")
+        drawn = self._draw(dice)
+        sway, ripple = (_smooth_field(scene, dice, drawn[name], drawn[f"{name}_scale"]) for name in ("sway", "ripple"))
+        rows, columns = (Cells(length, _CELL, _REACH) for length in scene.shape[2:])
+        kernels = _Kernels(drawn, dice, rows, columns, scene.device)
+        first, linear = drawn["warped_first"], spread(drawn["linear"], scene) > 0
+
+        shift = sway + ripple
+        x = _warp_some(scene, shift, first).clamp(0, 1)
+        x = blur(torch.where(linear, to_linear(x), x), kernels, rows, columns)
+        x = torch.where(linear, to_srgb(x), x)
+        x = _warp_some(x, _jittered(shift * spread(~first, x), drawn, seeds), ~first | (drawn["jitter"] > 0))
+        # One frame cannot reveal its slow sway. A target that keeps it trains a sharp answer, not a hedge.
+        return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_width(kernels.half_power)))
+
+    def _draw(self, dice: Dice) -> Drawn:
+        """Lengths are in pixels. `sway`, `ripple` and `jitter` are standard deviations of the displacement."""
+        stacked, sampling = dice.chance(self.stacked), dice.log_uniform(*self.sampling)
+        unrest, ripple_scale = dice.uniform() * (1 - 0.8 * stacked), dice.log_uniform(3, 12)
+        return {
+            "d_over_r0": dice.log_uniform(*self.d_over_r0).minimum(_WIDEST_SPECKLE / sampling),
+            "sampling": sampling,
+            "isoplanatism": dice.uniform(),  # the share of the phase's variance that all kernels have in common
+            "softening": dice.log_uniform(0.2, 1.5),
+            "seeing": dice.log_uniform(*self.seeing),
+            "stacked": stacked,
+            "seeing_share": (dice.chance(self.mixed) * dice.uniform()).maximum(stacked),
+            "sway": 2 * unrest,
+            "sway_scale": dice.uniform(14, 40),
+            "ripple": unrest * dice.uniform(0.3, 2).minimum(0.2 * ripple_scale),  # any steeper would fold the picture
+            "ripple_scale": ripple_scale,
+            "jitter": dice.chance(self.jittered) * dice.uniform(0, 0.6) * ~stacked,
+            "jitter_scale": dice.uniform(0.4, 2.5),
+            "warped_first": dice.chance(self.warped_first),
+            "linear": dice.chance(self.linear),
+        }
+
+
+class _Kernels:
+    """Rows of transfer functions for `blur`: softened speckle that differs at each anchor, plus one smooth kernel."""
+
+    def __init__(self, drawn: Drawn, dice: Dice, rows: Cells, columns: Cells, device: torch.device) -> None:
+        fy, fx = frequencies(rows, columns, device)
+        d_over_r0, sampling = drawn["d_over_r0"].to(device), drawn["sampling"].to(device)
+        share = spread(drawn["seeing_share"], fy)
+        self._smooth = share * _smooth_transfer(fy, fx, drawn["seeing"], dice)
+        self._softening = (1 - share) * _smooth_transfer(fy, fx, drawn["softening"], dice)
+        self._sensor = Sensor(_PUPIL, d_over_r0, sampling, fy, fx)
+        self._air = Air.draw(generators(dice.seeds(), len(share)), d_over_r0)
+        self._common = spread(drawn["isoplanatism"], fy)[..., 0]
+        # Points ten apertures apart have unrelated aberrations. The first row supplies the part they share.
+        self._ys, self._xs = (10.0 * torch.arange(n, device=device) for n in (rows.count + 2, columns.count + 1))
+        self.half_power = self._half_power(drawn, fy, fx)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        rows = self._air.coefficients(_PUPIL.order, self._ys, self._xs)
+        shared = self._common.sqrt() * next(rows)[:, :1]
+        for own in rows:
+            speckle = self._sensor.transfer(_PUPIL.spread(shared + (1 - self._common).sqrt() * own))
+            yield speckle * self._softening + self._smooth
+
+    def _half_power(self, drawn: Drawn, fy: Tensor, fx: Tensor) -> Tensor:
+        """The radius, in cycles per pixel, of the region where the mean transfer exceeds one half."""
+        nu = torch.hypot(fy[::2, None], fx[1::2]) * spread(drawn["sampling"], fy)  # every other one is enough
+        speckle = short_exposure(nu, spread(drawn["d_over_r0"], fy))
+        mean = speckle * self._softening[..., ::2, 1::2] + self._smooth[..., ::2, 1::2]
+        return ((mean > 0.5).float().mean((1, 2, 3)) / math.pi).sqrt()
+
+
+def _smooth_transfer(fy: Tensor, fx: Tensor, sigma: Tensor, dice: Dice) -> Tensor:
+    """A slightly elliptic kernel, from Gaussian (power 2) through Kolmogorov's (5/3) to long-tailed."""
+    stretch, shear = spread(dice.uniform(-0.15, 0.15).exp(), fy), spread(dice.uniform(-0.15, 0.15), fy)
+    power, fy = spread(dice.uniform(1.1, 2), fy), fy[:, None]
+    exponent = 2 * (math.pi * spread(sigma, fy)) ** 2 * ((stretch * fx + shear * fy) ** 2 + (fy / stretch) ** 2)
+    return torch.exp(-(exponent.log() * (power / 2)).exp().clamp(max=30))  # the clamp avoids slow denormal numbers
+
+
+def _width(half_power: Tensor) -> Tensor:
+    """The full width at half maximum of the Gaussian whose transfer is one half at this frequency."""
+    return 2 * math.log(2) / math.pi / half_power.clamp(min=0.005)
+
+
+def _smooth_field(like: Tensor, dice: Dice, deviation: Tensor, scale: Tensor) -> Tensor:
+    return wave_pattern(dice.normal((2, 64, 4)).to(like), scale, *like.shape[2:]) * spread(deviation, like)
+
+
+def _jittered(shift: Tensor, drawn: Drawn, seeds: Sequence[int]) -> Tensor:
+    rows = drawn["jitter"].nonzero()[:, 0]
+    if not len(rows):
+        return shift
+    scale = drawn["jitter_scale"][rows]
+    noise = gaussian_blur(noise_like(shift[rows], [seeds[row] for row in rows], "jitter"), scale)
+    gain = drawn["jitter"][rows] / gaussian_taps(scale).square().sum(1)
+    return shift.index_add(0, rows.to(shift.device), noise * spread(gain, shift))
+
+
+def _warp_some(images: Tensor, shift: Tensor, chosen: Tensor) -> Tensor:
+    rows = chosen.nonzero()[:, 0].to(images.device)
+    return images.index_copy(0, rows, warp(images[rows], shift[rows])) if len(rows) else images
+
+
+WIDE = TurbulenceDistribution()
+# AT-VarDiff's training data (Wang, López-Tapia and Katsaggelos): the target is the clean picture.
+PAPER = TurbulenceDistribution(d_over_r0=(0.5, 2.0), optics=Turbulence(), footage=CLEAN)

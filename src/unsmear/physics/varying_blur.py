@@ -1,0 +1,72 @@
+"""Convolution with a kernel that changes across the picture."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count, pairwise
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One axis of a picture, cut into equal cells with a kernel anchored at each boundary."""
+
+    length: int  # of the picture, in pixels
+    spacing: int  # the most pixels between anchors
+    reach: int  # of a kernel from its centre, in pixels
+
+    @property
+    def count(self) -> int:
+        return math.ceil(self.length / self.spacing)
+
+    @property
+    def size(self) -> int:
+        return math.ceil(self.length / self.count)
+
+    @property
+    def tile(self) -> int:
+        """The length of the FFT: a cell with the kernel's reach on both sides, rounded up to small prime factors."""
+        return next(n for n in count(8 * math.ceil((self.size + 2 * self.reach) / 8), 8) if pow(210, n, n) == 0)
+
+    def anchors(self, device: torch.device) -> Tensor:
+        """Their positions, where pixel i is centred on i."""
+        return torch.arange(self.count + 1, device=device) * self.size - 0.5
+
+    def mirrored(self, device: torch.device) -> Tensor:
+        """The picture's pixel for each place that the tiles cover."""
+        index = torch.arange((self.count - 1) * self.size + self.tile, device=device) - self.reach
+        index = index % (2 * self.length)
+        return torch.minimum(index, 2 * self.length - 1 - index)
+
+    def ramp(self, like: Tensor) -> Tensor:
+        """The weight of the far anchor at each pixel of a cell."""
+        return (torch.arange(self.size, device=like.device, dtype=like.dtype) + 0.5) / self.size
+
+
+def frequencies(rows: Cells, columns: Cells, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The frequencies (fy, fx), in cycles per pixel, at which `blur` wants its transfer functions."""
+    return torch.fft.fftfreq(rows.tile, device=device), torch.fft.rfftfreq(columns.tile, device=device)
+
+
+def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells) -> Tensor:
+    """Blur (B, C, H, W), giving each pixel the bilinear blend of the four kernels around it. Borders are mirrored.
+
+    `transfers` yields one (B, columns.count + 1, len(fy), len(fx)) for each row of anchors. Only two rows are held at
+    a time, so the work stays in cache and memory is a few copies of the picture whatever the kernels' size.
+    """
+    padded = light.index_select(3, columns.mirrored(light.device))
+    bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
+    downward, rightward = rows.ramp(light)[:, None], columns.ramp(light)
+
+    def convolved(spectra: Tensor, transfer: Tensor) -> Tensor:
+        tiles = torch.fft.irfft2(spectra * transfer[:, None], s=(rows.tile, columns.tile))
+        return tiles.narrow(-2, rows.reach, rows.size).narrow(-1, columns.reach, columns.size)
+
+    blurred = []
+    for band, pair in zip(bands, pairwise(transfers), strict=True):
+        spectra = torch.fft.rfft2(padded.index_select(2, band).unfold(3, columns.tile, columns.size).transpose(2, 3))
+        above, below = (convolved(spectra, row[:, :-1]).lerp(convolved(spectra, row[:, 1:]), rightward) for row in pair)
+        blurred.append(above.lerp(below, downward).transpose(2, 3).flatten(3))
+    return torch.cat(blurred, 2)[..., : rows.length, : columns.length]

@@ -1,0 +1,35 @@
+"""Moving a picture by a dense displacement field."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
+    """Move (B, C, H, W) by `displacement` (B, 2, H, W), in pixels right and down: out(p) = images(p - displacement(p)).
+
+    Borders are mirrored. Bicubic may overshoot the input's range; use `mode="nearest"` for masks.
+    """
+    height, width = images.shape[-2:]
+    dx, dy = displacement.to(images).unbind(1)
+    x = (torch.arange(width).to(images) + 0.5 - width / 2 - dx) * (2 / width)
+    y = (torch.arange(height).to(images)[:, None] + 0.5 - height / 2 - dy) * (2 / height)
+    return F.grid_sample(images, torch.stack([x, y], -1), mode=mode, padding_mode="reflection", align_corners=False)
+
+
+def bicubic_loss(frequencies: Tensor, deviation: Tensor) -> Tensor:
+    """The mean transfer of bicubic `warp` along one axis, over that of exact shifts, for Gaussian displacements.
+
+    `frequencies` in cycles per pixel and the displacements' `deviation` in pixels broadcast together.
+    """
+    alias = torch.arange(-3, 4, device=frequencies.device)
+    aliased = frequencies[..., None] + alias
+    # The Fourier transform of Keys' kernel with a = -3/4, which is PyTorch's. Its limit at 0 is 1.
+    w = (math.pi * aliased.abs()).clamp(min=0.03)
+    sinc, sinc2, sinc4 = (torch.sin(k * w) / (k * w) for k in (1, 2, 4))
+    keys = (3 * (sinc**2 - sinc2) - 1.5 * (3 * sinc2**2 - 2 * sinc2 - sinc4)) / w**2
+    keys = torch.where(aliased == 0, 1, keys)
+    surviving = torch.exp(-2 * math.pi**2 * deviation[..., None] ** 2 * (aliased**2 - frequencies[..., None] ** 2))
+    return (keys * surviving).sum(-1)
