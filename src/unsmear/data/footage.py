@@ -33,7 +33,7 @@ class Footage:
     def __post_init__(self) -> None:
         for share in ("grey", "haze", "flat", "sharpened", "compressed", "captions", "sharp"):
             require(share, getattr(self, share), 0, 1)
-        require_range("noise", self.noise, 0 if self.noise == (0, 0) else 1e-9, 1)
+        require_range("noise", self.noise, 0, 1)
         require_range("jpeg_quality", self.jpeg_quality, 1, 100)
         require("bits", self.bits, 0, 16)
 

@@ -33,7 +33,8 @@ class Dice:
         return low + (high - low) * _stacked([generator.random(shape or None) for generator in self._generators])
 
     def log_uniform(self, low: float, high: float) -> Tensor:
-        if low == high:
+        """A range that starts at 0 has no logarithm, and is drawn evenly."""
+        if low == 0:
             return self.uniform(low, high)
         return self.uniform(math.log(low), math.log(high)).exp().clamp(low, high)
 

@@ -1,0 +1,158 @@
+"""Adding up the light that reaches each pixel while the scene moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unsmear.errors import UsageError
+from unsmear.physics.settings import Setting, per_image, require, require_images
+
+MOST_FRAMES = 4096
+_SAMPLES_AT_ONCE_ON_CPU = 2**18  # stays in the cache, so that time is proportional to pixels
+_SAMPLES_AT_ONCE = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """The path of every pixel. With points as complex numbers x + iy, y down, pixel p sees at time t the scene at
+
+        p − trail(t)·displacement(p) − tremor(t).
+
+    `trail` and `tremor` are complex (B, T) CPU tensors, evenly spaced from the shutter's opening to its closing.
+    The default trail runs from −½ to ½: a straight streak at constant speed, centred on the sharp picture.
+    """
+
+    displacement: Tensor  # (B, 2, H, W) pixels, right and down
+    trail: Tensor | None = None
+    tremor: Tensor | None = None  # pixels
+
+    def courses(self, count: int) -> tuple[Tensor, Tensor]:
+        """Trail and tremor, (B, count), in the middles of `count` equal parts of the exposure."""
+        times = (torch.arange(count) + 0.5) / count
+        trail = (times - 0.5 + 0j).expand(len(self.displacement), -1) if self.trail is None else _at(self.trail, times)
+        return trail, torch.zeros_like(trail) if self.tremor is None else _at(self.tremor, times)
+
+    def of(self, rows: Tensor) -> "Motion":
+        """The motion of some pictures of the batch."""
+        return Motion(*(None if part is None else part[rows] for part in (self.displacement, self.trail, self.tremor)))
+
+    def extent(self) -> Tensor:
+        """(B, 1, H, W): the length in pixels of a straight streak that would spread light as far, √(12·variance)."""
+        trail, tremor = (course - course.mean(1, keepdim=True) for course in self.courses(256))
+        cross = trail * tremor.conj()
+        a, b, c, d = (
+            moment.mean(1).to(self.displacement).view(-1, 1, 1, 1)
+            for moment in (trail.abs() ** 2, 2 * cross.real, -2 * cross.imag, tremor.abs() ** 2)
+        )
+        x, y = self.displacement.split(1, 1)
+        return (12 * ((a * x + b) * x + (a * y + c) * y + d)).clamp(min=0).sqrt()
+
+    def peak_speed(self) -> Tensor:
+        """(B,) on the CPU: a bound on how fast any pixel moves, in pixels per exposure."""
+        x, y = self.displacement.detach().unbind(1)
+        longest = torch.addcmul(x * x, y, y).amax((1, 2)).sqrt().float().cpu()
+        require("displacement", longest)
+        trail, tremor = (course.detach().diff().abs() * 64 for course in self.courses(64))
+        return (trail * longest[:, None] + tremor).amax(1)
+
+
+@dataclass(frozen=True, eq=False)
+class MovingObject:
+    """Something in front of the scene, as it stands in the middle of the exposure."""
+
+    picture: Tensor  # (B, C, H, W), in the same units as the scene
+    matte: Tensor  # (B, 1, H, W): 1 where it hides what is behind
+    motion: Motion
+
+    def __post_init__(self) -> None:
+        require_images(self.picture)
+        if self.matte.shape != (len(self.picture), 1, *self.picture.shape[2:]):
+            raise UsageError(f"matte must be (B, 1, H, W) like its picture, got {tuple(self.matte.shape)}")
+
+
+def expose(light: Tensor, motion: Motion, objects: Sequence[MovingObject] = (), frames: Setting = 0) -> Tensor:
+    """The mean of (B, C, H, W) linear light over the exposure. Differentiable in the light and the motion.
+
+    `objects` are listed from back to front, and hide what lies behind them instant by instant. Borders reflect.
+    With `frames` 0 the paths are sampled at least once a pixel. Otherwise exactly so many instants are averaged,
+    as when blur is made from fast video: N frames whose ends lie r apart are a displacement of r·N/(N − 1).
+    """
+    require_images(light)
+    require("frames", frames, 0, MOST_FRAMES)
+    if any(each.picture.shape != light.shape for each in objects):
+        raise UsageError(f"objects must have the scene's shape, {tuple(light.shape)}")
+    sources = [light, *(torch.cat([each.picture * each.matte, each.matte], 1) for each in objects)]
+    motions = [motion, *(each.motion for each in objects)]
+    for shape in {tuple(each.displacement.shape) for each in motions} - {(len(light), 2, *light.shape[2:])}:
+        raise UsageError(f"displacement of shape {shape} does not fit images of shape {tuple(light.shape)}")
+
+    counts = _frame_counts(motions, per_image("frames", frames, len(light)))
+    precise = torch.promote_types(light.dtype, torch.float32)  # half precision cannot address a pixel
+    groups = list(_groups(counts, light.is_cpu))
+    exposed = [
+        _average([each[rows].to(precise) for each in sources], [each.of(rows) for each in motions], count)
+        for rows, count in groups
+    ]
+    return torch.cat(exposed)[torch.cat([rows for rows, _ in groups]).argsort()].to(light.dtype)
+
+
+def _frame_counts(motions: Sequence[Motion], frames: Tensor) -> Tensor:
+    """Each picture's own, so that the rest of the batch cannot change it; in steps of 4, so that many agree."""
+    speed = torch.stack([motion.peak_speed() for motion in motions]).amax(0)
+    continuous = (4 * (speed / 4 - 1e-3).ceil()).clamp(4, MOST_FRAMES)
+    return torch.where(frames > 0, frames.ceil(), continuous).long()
+
+
+def _groups(counts: Tensor, singly: bool) -> Iterator[tuple[Tensor, int]]:
+    for count in counts.unique().tolist():
+        rows = (counts == count).nonzero()[:, 0]
+        yield from ((group, count) for group in rows.split(1 if singly else len(rows)))
+
+
+def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
+    """Composite the layers at each of `count` instants and average, a band of rows at a time."""
+    batch, _, height, width = sources[0].shape
+    # Each band's backward pass allocates a whole picture, so a gradient to the picture wants few bands.
+    in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
+    rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
+    layers = [_bands(source, motion, count, rows, in_cache) for source, motion in zip(sources, motions, strict=True)]
+    means = []
+    for seen, *objects in zip(*layers, strict=True):
+        for front in objects:
+            seen = torch.addcmul(front[:, :, :-1], seen, 1 - front[:, :, -1:])
+        means.append(seen.mean(1))
+    return torch.cat(means, 2)
+
+
+def _bands(source: Tensor, motion: Motion, count: int, rows: int, instants_as_batch: bool) -> Iterator[Tensor]:
+    """What the pixels see at each instant, as (B, count, C, rows, W) bands from the top down."""
+    batch, _, height, width = source.shape
+    unit = source.new_tensor([2 / width, 2 / height]).view(2, 1, 1)  # one pixel, in grid_sample's coordinates
+    trail, tremor = (torch.view_as_real(course).to(source)[..., None, None] for course in motion.courses(count))
+    along, across, shift = -trail[:, :, :1] * unit, -trail[:, :, 1:] * unit, -tremor * unit
+    xs, ys = (torch.arange(size).to(source).add(0.5) * (2 / size) - 1 for size in (width, height))
+    for moved, band_ys in zip(motion.displacement.to(source)[:, None].split(rows, 3), ys.split(rows), strict=True):
+        grid = torch.addcmul(torch.stack(torch.meshgrid(xs, band_ys, indexing="xy")), along, moved)
+        if motion.trail is not None:
+            grid.addcmul_(across, torch.stack([-moved[:, :, 1], moved[:, :, 0]], 2))
+        if motion.tremor is not None:
+            grid += shift
+        grid = grid.movedim(2, -1)
+        if instants_as_batch:  # the CPU kernel gives each picture of a batch one thread
+            yield _sample(source.expand(count, -1, -1, -1), grid[0])[None]
+        else:
+            yield _sample(source, grid.flatten(1, 2)).unflatten(2, (count, -1)).transpose(1, 2)
+
+
+def _sample(source: Tensor, grid: Tensor) -> Tensor:
+    return F.grid_sample(source, grid, padding_mode="reflection", align_corners=False)
+
+
+def _at(course: Tensor, times: Tensor) -> Tensor:
+    """Interpolate (B, T) at `times` within (0, 1)."""
+    position = times * (course.shape[1] - 1)
+    before, share = position.long(), position.frac()
+    return course[:, before] * (1 - share) + course[:, before + 1] * share
