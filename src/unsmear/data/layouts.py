@@ -53,6 +53,7 @@ class Contents:
     sharp: list[SharpPicture]
     unmatched: list[Path]  # files that should have a partner and have none, or no single one
     held_out: int  # pairs, or sharp pictures, that belong to another split
+    realblur: bool = False  # these pairs need aligning before they are scored
 
 
 @dataclass(frozen=True)
@@ -169,4 +170,5 @@ def _read_realblur(folder: Path, split: Split) -> Contents:
             pairs.append(Pair(blur, sharp, f"{scene}/{blur.name}", scene))
         else:
             unmatched.append(sharp if sharp.is_file() else blur)
-    return Contents(pairs, [], unmatched, sum(1 for _ in folder.glob("*/blur/blur_*")) - len(pairs))
+    others = set(folder.glob("*/blur/blur_*")) - {pair.blur for pair in pairs} - set(unmatched)
+    return Contents(pairs, [], unmatched, len(others), realblur=True)

@@ -1,8 +1,4 @@
-"""The ImageNet classifiers whose features LPIPS and FID compare."""
-
-from typing import Any
-
-from torch import nn
+"""Fetching the ImageNet classifiers whose features LPIPS and FID compare."""
 
 from unsmear.errors import UnsmearError, needs_extra
 
@@ -11,15 +7,14 @@ class WeightsUnavailable(UnsmearError):
     """A classifier's weights are neither cached nor within reach."""
 
 
-def load_classifier(name: str, **options: Any) -> nn.Module:
-    """A frozen timm model. Its weights download on first use, into the Hugging Face cache."""
+def fetch_weights(repository: str) -> str:
+    """The path of a Hugging Face repository's safetensors file, which downloads on first use."""
     with needs_extra("train"):
-        import timm
+        from huggingface_hub import hf_hub_download
 
     try:
-        classifier = timm.create_model(name, pretrained=True, **options)
+        return hf_hub_download(repository, "model.safetensors")
     except OSError as error:
         raise WeightsUnavailable(
-            f"cannot fetch the weights of timm/{name}: connect once, or set HF_HOME to a cache that holds them"
+            f"cannot fetch the weights of {repository}: connect once, or set HF_HOME to a cache that holds them"
         ) from error
-    return classifier.eval().requires_grad_(False)
