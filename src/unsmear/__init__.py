@@ -7,12 +7,14 @@ from unsmear.errors import UnsmearError as UnsmearError
 from unsmear.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
+    from unsmear.jobs.evaluate import evaluate as evaluate
     from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
     from unsmear.models.weights import load as load
 
 # Imported on first use, so that `unsmear --help` does not wait for torch.
 _HOMES = {
+    "evaluate": "jobs.evaluate",
     "load": "models.weights",
     "restore": "jobs.restore",
     "restore_files": "jobs.restore",

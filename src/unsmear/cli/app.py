@@ -8,12 +8,14 @@ from typing import Annotated
 import typer
 
 from unsmear.cli.console import say
+from unsmear.cli.evaluate import evaluate
 from unsmear.cli.models import models
 from unsmear.cli.restore import restore
 from unsmear.errors import UnsmearError, UsageError, cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(restore)
+app.command()(evaluate)
 app.command()(models)
 
 
