@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from unsmear.jobs.evaluate import evaluate as evaluate
     from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
+    from unsmear.jobs.train import train as train
     from unsmear.models.weights import load as load
 
 # Imported on first use, so that `unsmear --help` does not wait for torch.
@@ -18,6 +19,7 @@ _HOMES = {
     "load": "models.weights",
     "restore": "jobs.restore",
     "restore_files": "jobs.restore",
+    "train": "jobs.train",
 }
 __all__ = ["UnsmearError", "UsageError", *_HOMES]
 

@@ -11,11 +11,13 @@ from unsmear.cli.console import say
 from unsmear.cli.evaluate import evaluate
 from unsmear.cli.models import models
 from unsmear.cli.restore import restore
+from unsmear.cli.train import train
 from unsmear.errors import UnsmearError, UsageError, cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(restore)
 app.command()(evaluate)
+app.command()(train)
 app.command()(models)
 
 

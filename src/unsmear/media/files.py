@@ -60,3 +60,9 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what `atomic` was writing when its process was killed. Only for a folder that has one writer."""
+    for draft in folder.glob(".unsmear-*"):
+        draft.unlink()

@@ -1,14 +1,14 @@
 """What every restoration model offers, and the plainest one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from unsmear.errors import UsageError
 from unsmear.models.tiler import Progress, Tiler, ignore
-from unsmear.nets.unet import UNet
+from unsmear.nets.unet import DEPTHS_DOWN, DEPTHS_UP, WIDTHS, UNet
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Run:
     tiler: Tiler
     seeds: Sequence[int]  # one a picture
     steps: int | None = None  # None is the model's own choice
-    progress: Progress = field(default=ignore)
+    progress: Progress = ignore
 
 
 class Model(nn.Module):
-    """A network with its sampler. `config` holds the constructor's arguments; `card` says where the weights are from."""
+    """A network with its sampler. `config` holds the constructor's arguments, and `card` the weights' origin."""
 
     architecture: ClassVar[str]
     step_range: ClassVar[range] = range(1, 2)
@@ -50,9 +50,9 @@ class FastRestorer(Model):
 
     def __init__(
         self,
-        widths: Sequence[int] = (64, 96, 128, 192),
-        down: Sequence[int] = (1, 2, 3, 2),
-        up: Sequence[int] = (2, 2, 2),
+        widths: Sequence[int] = WIDTHS,
+        down: Sequence[int] = DEPTHS_DOWN,
+        up: Sequence[int] = DEPTHS_UP,
     ) -> None:
         super().__init__(widths=list(widths), down=list(down), up=list(up))
         self.net = UNet(widths, down, up)

@@ -1,16 +1,31 @@
 """Models to and from self-describing safetensors files."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 
 from unsmear.errors import UnsmearError, cause
 from unsmear.media.files import atomic
+from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.catalogue import describe, header, locate
 from unsmear.models.model import FastRestorer, Model
+from unsmear.models.vardiff import VarDiff
 
-_ARCHITECTURES: dict[str, type[Model]] = {model.architecture: model for model in (FastRestorer,)}
+_ARCHITECTURES: dict[str, type[Model]] = {
+    model.architecture: model
+    for model in (
+        FastRestorer,
+        ATVarDiff,
+        VarDiff,
+    )
+}
+
+
+def build(architecture: str, config: dict[str, Any]) -> Model:
+    """An untrained model."""
+    return _ARCHITECTURES[architecture](**config)
 
 
 def load(model: str | Path) -> Model:
@@ -23,7 +38,7 @@ def load(model: str | Path) -> Model:
         raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
     try:
         with torch.device("meta"):  # skips the random initialisation, which would also disturb the caller's seed
-            loaded = _ARCHITECTURES[description.architecture](**description.config)
+            loaded = build(description.architecture, description.config)
         loaded.load_state_dict(weights, assign=True)
     except (RuntimeError, TypeError, ValueError) as error:
         raise UnsmearError(f"{path}: the weights do not fit their own description: {cause(error)[:200]}") from error

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+WIDTHS, DEPTHS_DOWN, DEPTHS_UP = (64, 96, 128, 192), (1, 2, 3, 2), (2, 2, 2)  # of the bundled models
+
 
 def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
     """Extend (B, C, H, W) to the right and below by reflection, or by repetition where there is too little."""

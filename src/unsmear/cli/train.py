@@ -1,0 +1,63 @@
+"""`unsmear train`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import unsmear
+from unsmear.cli import options
+from unsmear.cli.console import progress_bar, result, say
+
+_RECIPES = "motion, turbulence, vardiff, at-vardiff or simple-ddpm."
+
+
+def train(
+    recipe: Annotated[str, Argument(metavar="RECIPE", help=_RECIPES)],
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="Folders of sharp pictures, of pairs, or of both.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The run's folder.")],
+    steps: Annotated[int | None, Option(metavar="N", help="Stop at this step of the recipe's schedule.")] = None,
+    anneal: Annotated[bool, Option("--anneal", help="Fit the whole schedule into --steps.")] = False,
+    minutes: Annotated[float | None, Option(metavar="M", help="Fit the whole schedule into this time.")] = None,
+    start: Annotated[str | None, Option("--from", metavar="NAME|FILE", help="Fine-tune these weights.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue RUN from its checkpoint.")] = False,
+    batch: Annotated[int | None, Option(metavar="N", help="Crops a step, over all processes.")] = None,
+    crop: Annotated[int | None, Option(metavar="PX", help="The side of a crop.")] = None,
+    rate: Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")] = None,
+    width: Annotated[float | None, Option(metavar="FACTOR", help="Start afresh, narrower or wider.")] = None,
+    save_seconds: Annotated[float, Option(metavar="S", min=0, help="Time between checkpoints.")] = 120,
+    seed: Annotated[int | None, Option(metavar="N", help="Decides the first weights and every batch.")] = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Train a model. The run leaves RUN/model.safetensors."""
+    speaks = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks for all
+    try:
+        with progress_bar("Training", quiet or not speaks) as progress:
+            model = unsmear.train(
+                recipe,
+                data,
+                output,
+                steps=steps,
+                minutes=minutes,
+                anneal=anneal,
+                start=start,
+                batch=batch,
+                crop=crop,
+                rate=rate,
+                width=width,
+                seed=seed,
+                resume=resume,
+                overwrite=overwrite,
+                save_seconds=save_seconds,
+                device=device,
+                progress=progress,
+                say=None if quiet else say,
+            )
+    except KeyboardInterrupt:
+        say("Stopped. Add --resume to continue from the last checkpoint.")
+        raise Exit(130) from None
+    if speaks:
+        result(model)

@@ -1,0 +1,82 @@
+"""Folders of pictures in, a training run out."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import torch
+
+from unsmear.errors import UnsmearError, UsageError, needs_extra
+from unsmear.media.files import remove_drafts
+from unsmear.models.devices import choose_device
+from unsmear.models.tiler import Progress, ignore
+from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
+from unsmear.training.sources import find_sources
+
+with needs_extra("train"):
+    from accelerate import Accelerator
+
+    from unsmear.training.loop import MODEL, Loop
+    from unsmear.training.trainer import Trainer
+
+
+def train(
+    recipe: str,
+    data: str | Path | Iterable[str | Path],
+    output: str | Path,
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    anneal: bool = False,
+    start: str | Path | None = None,
+    batch: int | None = None,
+    crop: int | None = None,
+    rate: float | None = None,
+    width: float | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    save_seconds: float = 120,
+    device: str = "auto",
+    progress: Progress = ignore,
+    say: Callable[[str], None] | None = None,
+) -> Path:
+    """Train as `unsmear train` does, and return the path of the model. `start` is its --from.
+
+    `say` is given a line about the data and one for each validation.
+    """
+    run = Path(output)
+    settings = Settings(recipe, steps, minutes, anneal or None, start and str(start), batch, crop, rate, width, seed)
+    state = None
+    if resume:
+        stored, state = load_checkpoint(run)
+        settings = stored.resumed_with(settings)
+    elif not overwrite and ((run / CHECKPOINT).exists() or (run / MODEL).exists()):
+        raise UnsmearError(f"{run} holds a run already: --resume continues it, and --overwrite replaces it")
+    applied = settings.applied()
+    if settings.steps and settings.steps > applied.steps:
+        raise UsageError(
+            f"steps is past the end of this recipe's schedule, {applied.steps}: add --anneal to stretch it"
+        )
+
+    folders = [Path(folder) for folder in ([data] if isinstance(data, str | Path) else data)]
+    training, held_out = find_sources(folders)
+    if training.sharp and not applied.distribution:
+        raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone")
+    accelerator = Accelerator(cpu=choose_device(device).type == "cpu", mixed_precision="no")  # the trainer autocasts
+    if applied.batch % accelerator.num_processes:
+        raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes, not {applied.batch}")
+
+    def tell(line: str) -> None:
+        if say and accelerator.is_main_process:
+            say(line)
+
+    # The trainer seeds the global generators at every step; the caller's own are put back afterwards.
+    with torch.random.fork_rng([accelerator.device] if accelerator.device.type == "cuda" else []):
+        trainer = Trainer(applied, settings.seed or 0, accelerator, state)
+        accelerator.wait_for_everyone()  # every process has looked at the folder before one writes to it
+        if accelerator.is_main_process:
+            remove_drafts(run)
+        tell(f"training on {training}; validating on {held_out}")
+        Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
+    accelerator.wait_for_everyone()
+    return run / MODEL

@@ -1,0 +1,112 @@
+"""The stream of batches. A step's batch depends only on the seed, the step and the process, so a run can resume."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from unsmear.data.crops import Crops, deepened, turned
+from unsmear.data.lettering import draw_sign
+from unsmear.errors import UnsmearError
+from unsmear.physics.seeds import derive
+from unsmear.training.objective import Batch
+from unsmear.training.recipe import Recipe
+from unsmear.training.sources import Sources
+
+_CACHE_BYTES = 4 * 2**30  # shared out among a process's loaders
+_GPU_CHUNK = 8  # steps whose crops are degraded together, to spread the cost of launching the simulator's kernels
+
+
+@dataclass(frozen=True)
+class Share:
+    """One process's part of every batch."""
+
+    rank: int = 0
+    processes: int = 1
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """One step's crops as (n, side, side, C) uint16, not yet degraded."""
+
+    pairs: list[Tensor]
+    sharp: list[Tensor]
+    seeds: list[int]  # of the sharp crops
+
+
+class _Cutter(Dataset):
+    def __init__(self, recipe: Recipe, sources: Sources, seed: int, share: Share, cache_bytes: int) -> None:
+        self.recipe, self.sources, self.seed, self.share = recipe, sources, seed, share
+        self.crops = Crops(cache_bytes)
+
+    def __getitem__(self, step: int) -> _Cut | UnsmearError:
+        try:
+            return self._cut(step)
+        except UnsmearError as error:  # raised from a worker, it would arrive wrapped in a traceback
+            return error
+
+    def _cut(self, step: int) -> _Cut:
+        recipe, sources = self.recipe, self.sources
+        side = recipe.crop + 2 * recipe.margin
+        pairs, sharp, seeds = [], [], []
+        for row in range(self.share.rank, recipe.batch, self.share.processes):
+            rng = np.random.default_rng(seed := derive(self.seed, "crop", step, row))
+            if sources.pairs and (not sources.sharp or rng.random() < recipe.pair_share):
+                pair = sources.pairs[rng.integers(len(sources.pairs))]
+                pairs.append(turned(self.crops.pair(pair, recipe.crop, rng), rng))
+                continue
+            if rng.random() < recipe.lettering:
+                sign = deepened(draw_sign(rng, side))
+                sharp.append(sign if rng.random() < 0.7 else turned(sign, rng))  # most signs are upright
+            else:
+                path = sources.sharp[rng.integers(len(sources.sharp))].path
+                sharp.append(turned(self.crops.sharp(path, side, recipe.zoom, rng), rng))
+            seeds.append(seed)
+        return _Cut(_stacked(pairs), _stacked(sharp), seeds)
+
+
+def batches(
+    recipe: Recipe, sources: Sources, seed: int, device: torch.device, first: int = 0, share: Share = Share()
+) -> Iterator[Batch]:
+    """This process's batches from step `first` on, without end."""
+    on_cpu = device.type == "cpu"  # there, loaders would only take cores from the network
+    workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // share.processes)
+    chunk = 1 if on_cpu else _GPU_CHUNK
+    cutter = _Cutter(recipe, sources, seed, share, _CACHE_BYTES // max(1, workers))
+    cuts = iter(DataLoader(cutter, None, sampler=count(first), num_workers=workers, generator=torch.Generator()))
+    while True:
+        yield from _degrade(recipe, list(islice(cuts, chunk)), device)
+
+
+def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator[Batch]:
+    for cut in cuts:
+        if isinstance(cut, UnsmearError):
+            raise cut
+    made = torch.empty(0, 6, recipe.crop, recipe.crop, device=device)
+    parameters = []
+    if seeds := [seed for cut in cuts for seed in cut.seeds]:
+        assert recipe.distribution
+        sample = recipe.distribution(torch.cat([_pictures(x, device) for cut in cuts for x in cut.sharp]), seeds)
+        inner = slice(recipe.margin, recipe.margin + recipe.crop)
+        made = torch.cat([sample.degraded[..., inner, inner], sample.target[..., inner, inner]], 1)
+        parameters = sample.parameters
+    drawn = iter(parameters)
+    for cut, simulated in zip(cuts, made.split([len(cut.seeds) for cut in cuts]), strict=True):
+        both = torch.cat([simulated, *(_pictures(x, device) for x in cut.pairs)])
+        labels = [recipe.labels(next(drawn) if row < len(simulated) else {}) for row in range(len(both))]
+        degraded, target = (x.contiguous(memory_format=torch.channels_last) for x in both.split(3, 1))
+        yield Batch(degraded, target, torch.tensor(labels).to(device, non_blocking=True))
+
+
+def _stacked(crops: list[np.ndarray]) -> list[Tensor]:
+    """One tensor, which crosses from a worker in shared memory, or none."""
+    return [torch.from_numpy(np.stack(crops))] if crops else []
+
+
+def _pictures(crops: Tensor, device: torch.device) -> Tensor:
+    return crops.to(device).permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format) / 65535

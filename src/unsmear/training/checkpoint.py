@@ -1,0 +1,78 @@
+"""A run's settings, and the one file from which it resumes."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.media.files import atomic
+from unsmear.training.recipe import Recipe
+from unsmear.training.recipes import RECIPES
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.pt"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was asked of a run. None leaves the choice to the recipe."""
+
+    recipe: str
+    steps: int | None = None
+    minutes: float | None = None
+    anneal: bool | None = None
+    start: str | None = None
+    batch: int | None = None
+    crop: int | None = None
+    rate: float | None = None
+    width: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.recipe not in RECIPES:
+            raise UsageError(f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}")
+        if self.steps is not None and self.minutes is not None:
+            raise UsageError("give steps or minutes, not both")
+        for name in ("steps", "minutes"):
+            if (budget := getattr(self, name)) is not None and not 0 < budget < math.inf:
+                raise UsageError(f"{name} must be above 0, not {budget}")
+        if self.start and self.width is not None:
+            raise UsageError("width applies to a new network, not to one that starts from weights")
+
+    def applied(self) -> Recipe:
+        """The recipe with these settings in place of its own."""
+        recipe = RECIPES[self.recipe]
+        start = self.start or (recipe.start if self.width is None else None)
+        recipe = replace(recipe, start=start, rate=(start and recipe.fine_tuning_rate) or recipe.rate)
+        given = {name: getattr(self, name) for name in ("batch", "crop", "rate", "width")}
+        given["steps"] = self.steps if self.anneal else None
+        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+
+    def resumed_with(self, asked: "Settings") -> "Settings":
+        """Only the budget may change: anything else would make another run under the same name."""
+        changes = {name: value for name, value in asdict(asked).items() if value not in (None, getattr(self, name))}
+        for name in changes.keys() - {"steps", "minutes"}:
+            raise UsageError(f"{name} cannot change on resuming: start a new run --from this one")
+        return replace(self, steps=asked.steps, minutes=asked.minutes) if changes else self
+
+
+def save_checkpoint(run: Path, settings: Settings, state: dict[str, Any]) -> None:
+    with atomic(run / CHECKPOINT) as draft, draft.open("wb") as file:
+        torch.save({"unsmear_format": FORMAT_VERSION, "settings": asdict(settings), **state}, file)
+
+
+def load_checkpoint(run: Path) -> tuple[Settings, dict[str, Any]]:
+    path = run / CHECKPOINT
+    if not path.is_file():
+        raise UsageError(f"{run} has no checkpoint to resume")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        version = state["unsmear_format"]
+    except Exception as error:  # damage surfaces from zip, pickle and torch alike
+        raise UnsmearError(f"{path}: not a readable checkpoint: {cause(error)[:200]}") from error
+    if version > FORMAT_VERSION:
+        raise UnsmearError(f"{path}: checkpoint format {version} needs a newer unsmear")
+    return Settings(**state["settings"]), state

@@ -1,0 +1,60 @@
+"""What a recipe names: data, objective and schedule."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from unsmear.data.sample import Degraded
+from unsmear.errors import UsageError
+from unsmear.models.model import Model
+from unsmear.training.objective import Objective
+
+
+def no_labels(parameters: dict[str, Any]) -> list[float]:
+    return []
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    kind: str  # of blur
+    objective: Callable[[Model | None, float], Objective]  # from the starting weights, if any, and the width
+    optimisers: Callable[[Objective], list[Optimizer]]
+
+    distribution: Callable[[Tensor, Sequence[int]], Degraded] | None  # degrades sharp pictures; None needs pairs
+    batch: int  # over all processes
+    crop: int
+    margin: int = 32  # degraded with the crop and then cut off, so that blur enters from outside, as in a photograph
+    zoom: tuple[float, float] = (1, 1)  # sharp pictures are resized by a factor in this range
+    lettering: float = 0  # the share of sharp crops that are drawn signs
+    pair_share: float = 0.5  # of each batch, when there are both pairs and sharp pictures
+    labels: Callable[[dict[str, Any]], list[float]] = no_labels  # from a sample's parameters, which a pair lacks
+
+    steps: int = 100_000  # the length of the schedule
+    rate: float = 1e-4
+    final_rate: float = 0
+    warmup: int = 0  # steps
+    decay: Literal["cosine", "linear"] = "cosine"
+    clip: float | None = None  # of the model's gradient norm
+    ema: float = 0.999
+    width: float = 1  # multiplies a new network's channels
+    start: str | None = None  # the weights to start from, unless others are given
+    fine_tuning_rate: float | None = None  # replaces `rate` when there are starting weights
+
+    def __post_init__(self) -> None:
+        for name in ("batch", "crop", "steps", "rate", "width"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise UsageError(f"{name} must be above 0, not {getattr(self, name)}")
+
+    def rate_at(self, step: int, elapsed: float) -> float:
+        """The learning rate after `step` steps, which are the share `elapsed` of the schedule."""
+        elapsed = min(1, elapsed)
+        left = (1 + math.cos(math.pi * elapsed)) / 2 if self.decay == "cosine" else 1 - elapsed
+        # A short schedule still spends no more than a twentieth of itself on warming up.
+        warm = min(1, max((step + 1) / (self.warmup + 1), 20 * elapsed))
+        final = min(self.final_rate, self.rate)
+        return warm * (final + (self.rate - final) * left)

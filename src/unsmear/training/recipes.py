@@ -1,0 +1,74 @@
+"""The recipes that `unsmear train` offers."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from unsmear.data import random_motion, random_turbulence
+from unsmear.training.fidelity import Fidelity, RestorerObjective
+from unsmear.training.optimisers import adam, muon_and_adam
+from unsmear.training.recipe import Recipe
+from unsmear.training.variational import ATVarDiffObjective, VarDiffObjective
+
+
+def _d_over_r0(parameters: dict[str, Any]) -> list[float]:
+    """φ: the paper's range of D/r₀, 0.5 to 2, mapped to [0, 1]."""
+    return [(parameters.get("d_over_r0", math.nan) - 0.5) / 1.5]
+
+
+def _blur_size(parameters: dict[str, Any]) -> list[float]:
+    """φ for data whose blur has many causes: its size, from 0 when sharp to 1 at 15 px."""
+    return [math.log2(1 + parameters.get("blur_px", math.nan)) / 4]
+
+
+MOTION = Recipe(
+    name="motion",
+    kind="motion",
+    objective=partial(RestorerObjective, fidelity=Fidelity(spectral=2)),
+    optimisers=muon_and_adam,
+    distribution=random_motion.WIDE,
+    batch=32,
+    crop=192,
+    zoom=(0.4, 1.2),
+    lettering=0.04,
+    rate=1e-3,
+    fine_tuning_rate=1e-4,
+    warmup=300,
+    decay="linear",
+    clip=0.5,
+)
+TURBULENCE = replace(
+    MOTION,
+    name="turbulence",
+    kind="turbulence",
+    objective=partial(RestorerObjective, fidelity=Fidelity(perceptual=0.2, perceptual_share=0.3, perceptual_stages=4)),
+    distribution=random_turbulence.WIDE,
+    crop=160,
+    lettering=0.1,
+)
+VARDIFF = replace(
+    TURBULENCE,
+    name="vardiff",
+    objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=1)),
+    optimisers=partial(muon_and_adam, boost=10),
+    labels=_blur_size,
+    start="turbulence",
+)
+AT_VARDIFF = Recipe(
+    name="at-vardiff",
+    kind="turbulence",
+    objective=partial(ATVarDiffObjective, latent=True),
+    optimisers=adam,
+    distribution=random_turbulence.PAPER,
+    labels=_d_over_r0,
+    batch=16,
+    crop=160,
+    margin=16,
+    steps=200 * 1500,
+    rate=1e-4,
+    final_rate=5e-6,
+)
+SIMPLE_DDPM = replace(AT_VARDIFF, name="simple-ddpm", objective=partial(ATVarDiffObjective, latent=False))
+
+RECIPES = {recipe.name: recipe for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM)}

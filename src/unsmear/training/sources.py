@@ -1,0 +1,51 @@
+"""The files that a run learns from, and those that it holds out."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from unsmear.data.layouts import Pair, SharpPicture, find_pairs
+from unsmear.errors import UnsmearError
+
+_HELD_OUT = 0.05
+Item = TypeVar("Item", Pair, SharpPicture)
+
+
+@dataclass(frozen=True)
+class Sources:
+    pairs: list[Pair]
+    sharp: list[SharpPicture]
+
+    def __str__(self) -> str:
+        return f"{len(self.sharp)} sharp pictures and {len(self.pairs)} pairs"
+
+
+def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
+    """Training and validation files. A data set's test and validation folders are in neither."""
+    pairs: list[Pair] = []
+    sharp: list[SharpPicture] = []
+    for folder in folders:
+        contents = find_pairs(folder, "train")
+        if contents.unmatched:
+            names = ", ".join(str(path) for path in contents.unmatched[:5])
+            raise UnsmearError(f"{len(contents.unmatched)} files have no single partner, such as {names}")
+        if not contents.pairs and not contents.sharp:
+            raise UnsmearError(f"{folder} holds no training pictures")
+        pairs += contents.pairs
+        sharp += contents.sharp
+    (train_pairs, held_pairs), (train_sharp, held_sharp) = _split(pairs), _split(sharp)
+    if not held_pairs and not held_sharp:
+        raise UnsmearError("training needs at least two pictures or two pairs, since one is held out for validation")
+    return Sources(train_pairs, train_sharp), Sources(held_pairs, held_sharp)
+
+
+def _split(items: list[Item]) -> tuple[list[Item], list[Item]]:
+    """Hold out whole scenes, chosen by name alone so that every seed and every later run holds out the same."""
+    scenes = sorted({item.scene for item in items}, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
+    if len(scenes) < 2:  # one clip: its last frames are the least like the rest
+        cut = max(1, len(items) - max(1, round(_HELD_OUT * len(items))))
+        return items[:cut], items[cut:]
+    held = set(scenes[: max(1, round(_HELD_OUT * len(scenes)))])
+    return [item for item in items if item.scene not in held], [item for item in items if item.scene in held]
