@@ -63,13 +63,14 @@ class LPIPS(nn.Module):
         image, reference = ((x - self.mean) / self.deviation for x in (image, reference.detach()))
         for stage, weights in zip(self.stages, self.channel_weights, strict=True):
             image, reference = stage(image), stage(reference)
-            yield ((_unit(image) - _unit(reference)).square() * weights).sum(1)
+            yield ((_unit(image) - _unit(reference)).square() * weights.flatten()).sum(-1)
 
 
 def _unit(features: Tensor) -> Tensor:
-    features = features.float()
+    """(B, h, w, C): with channels last in shape too, the gradients keep that layout and stay fast."""
+    features = features.permute(0, 2, 3, 1).float()
     # The constant sits inside the root, so that the gradient is finite where every channel is zero.
-    return features * (features.square().sum(1, keepdim=True) + 1e-10).rsqrt()
+    return features * (features.square().sum(-1, keepdim=True) + 1e-10).rsqrt()
 
 
 def _spans(length: int, tile: int) -> Iterator[tuple[slice, int]]:
