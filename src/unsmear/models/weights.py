@@ -6,11 +6,14 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from unsmear.errors import UnsmearError, cause
+from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media.files import atomic
 from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.catalogue import describe, header, locate
+from unsmear.models.deblurrers import DEBLURRERS
 from unsmear.models.model import FastRestorer, Model
+from unsmear.models.published import is_published, read_published, split_input_range
+from unsmear.models.reblurrers import REBLURRERS
 from unsmear.models.vardiff import VarDiff
 
 _ARCHITECTURES: dict[str, type[Model]] = {
@@ -19,6 +22,8 @@ _ARCHITECTURES: dict[str, type[Model]] = {
         FastRestorer,
         ATVarDiff,
         VarDiff,
+        *DEBLURRERS,
+        *REBLURRERS,
     )
 }
 
@@ -29,8 +34,20 @@ def build(architecture: str, config: dict[str, Any]) -> Model:
 
 
 def load(model: str | Path) -> Model:
-    """A bundled model by name, or one from a file or training run: on the CPU, in float32, ready to restore."""
-    description = describe(path := locate(model))
+    """A bundled model by name, or one from a file or training run: on the CPU, in float32, ready to restore.
+
+    A published checkpoint's name may end in its input range: FILE@unit for [0, 1], FILE@centred for [-0.5, 0.5].
+    """
+    model, input_range = split_input_range(model)
+    path = locate(model)
+    if input_range and not is_published(path):
+        raise UsageError(f"{path} states its own input range: leave out @{input_range}")
+    loaded = read_published(path, input_range) if is_published(path) else _read_own(path)
+    return loaded.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def _read_own(path: Path) -> Model:
+    description = describe(path)
     if description.architecture not in _ARCHITECTURES:
         raise UnsmearError(f"{path}: the architecture {description.architecture!r} needs a newer unsmear")
     weights = {name: tensor.float() for name, tensor in safetensors.torch.load_file(path).items()}
@@ -43,7 +60,7 @@ def load(model: str | Path) -> Model:
     except (RuntimeError, TypeError, ValueError) as error:
         raise UnsmearError(f"{path}: the weights do not fit their own description: {cause(error)[:200]}") from error
     loaded.card = description.card
-    return loaded.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return loaded
 
 
 def save(model: Model, path: Path, dtype: torch.dtype = torch.float16) -> None:
