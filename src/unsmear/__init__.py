@@ -7,18 +7,32 @@ from unsmear.errors import UnsmearError as UnsmearError
 from unsmear.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
+    from unsmear.jobs.demo import make_demo as make_demo
     from unsmear.jobs.evaluate import evaluate as evaluate
+    from unsmear.jobs.pairs import make_pairs as make_pairs
     from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
+    from unsmear.jobs.simulate import simulate_files as simulate_files
     from unsmear.jobs.train import train as train
     from unsmear.models.weights import load as load
+    from unsmear.physics.camera import Camera as Camera
+    from unsmear.physics.motion import MotionBlur as MotionBlur
+    from unsmear.physics.motion_field import MotionField as MotionField
+    from unsmear.physics.turbulence import Turbulence as Turbulence
 
 # Imported on first use, so that `unsmear --help` does not wait for torch.
 _HOMES = {
+    "Camera": "physics.camera",
+    "MotionBlur": "physics.motion",
+    "MotionField": "physics.motion_field",
+    "Turbulence": "physics.turbulence",
     "evaluate": "jobs.evaluate",
     "load": "models.weights",
+    "make_demo": "jobs.demo",
+    "make_pairs": "jobs.pairs",
     "restore": "jobs.restore",
     "restore_files": "jobs.restore",
+    "simulate_files": "jobs.simulate",
     "train": "jobs.train",
 }
 __all__ = ["UnsmearError", "UsageError", *_HOMES]

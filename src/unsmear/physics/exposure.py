@@ -114,7 +114,7 @@ def _groups(counts: Tensor, singly: bool) -> Iterator[tuple[Tensor, int]]:
 
 def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
     """Composite the layers at each of `count` instants and average, a band of rows at a time."""
-    batch, _, height, width = sources[0].shape
+    batch, _, _, width = sources[0].shape
     # Each band's backward pass allocates a whole picture, so a gradient to the picture wants few bands.
     in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
     rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
@@ -129,7 +129,7 @@ def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -
 
 def _bands(source: Tensor, motion: Motion, count: int, rows: int, instants_as_batch: bool) -> Iterator[Tensor]:
     """What the pixels see at each instant, as (B, count, C, rows, W) bands from the top down."""
-    batch, _, height, width = source.shape
+    height, width = source.shape[2:]
     unit = source.new_tensor([2 / width, 2 / height]).view(2, 1, 1)  # one pixel, in grid_sample's coordinates
     trail, tremor = (torch.view_as_real(course).to(source)[..., None, None] for course in motion.courses(count))
     along, across, shift = -trail[:, :, :1] * unit, -trail[:, :, 1:] * unit, -tremor * unit

@@ -1,0 +1,215 @@
+"""Random turbulence and motion blur as torchvision v2 transforms.
+
+They take what other v2 transforms take, and also batches on any device, in which every picture gets a degradation
+of its own. Randomness comes from torch's global generator, so `torch.manual_seed` repeats a run, and a `DataLoader`
+gives every worker and epoch its own.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, KeyPoints, Mask
+
+from unsmear.data.random_motion import MotionDistribution
+from unsmear.data.sample import Dice, records
+from unsmear.errors import UsageError
+from unsmear.physics.atmosphere import Air
+from unsmear.physics.motion import MotionBlur
+from unsmear.physics.seeds import generators
+from unsmear.physics.settings import require, require_range, spread
+from unsmear.physics.turbulence import MAX_D_OVER_R0, Turbulence
+from unsmear.physics.warp import warp
+
+__all__ = ["RandomMotionBlur", "RandomTurbulence"]
+
+_LABELS = (Mask, BoundingBoxes, KeyPoints)
+_Columns = dict[str, Tensor]  # one CPU value for each picture
+
+
+class _RandomDegradation(v2.Transform, ABC):
+    def __init__(self, p: float) -> None:
+        super().__init__()
+        require("p", p, 0, 1)
+        self.p = p
+
+    def with_parameters(self, *inputs: Any) -> tuple[Any, list[dict[str, Any]]]:
+        """What a call returns, and what was drawn for each picture: `applied`, `seed` and the simulator's settings."""
+        leaves = tree_leaves(inputs)
+        with torch.random.fork_rng(devices=[]):
+            needed = self._needs_transform_list(leaves)
+            params = self.make_params([leaf for leaf, wanted in zip(leaves, needed, strict=True) if wanted])
+        return self(*inputs), records(**params["drawn"])
+
+    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
+        pictures = [each for each in flat_inputs if not isinstance(each, _LABELS)]
+        if not pictures:
+            raise UsageError(f"{type(self).__name__} needs an image among its inputs")
+        counts = {_count(picture) for picture in pictures}
+        if len(counts) > 1:
+            raise UsageError(f"the images of one sample must agree in batch size, got {sorted(counts)}")
+        size, seeds = v2.query_size(flat_inputs), torch.randint(2**53, (counts.pop(),))
+        applied = Dice(seeds.tolist(), "applied").chance(self.p)
+        drawn = {"applied": applied, "seed": seeds, **self._draw(seeds.tolist(), *size)}
+        return {"drawn": drawn, "size": size, "labels": [each for each in flat_inputs if isinstance(each, _LABELS)]}
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        if not params["drawn"]["applied"].any():
+            return inpt
+        if isinstance(inpt, _LABELS):
+            return self._follow(inpt, params)
+        if isinstance(inpt, Image.Image):
+            if inpt.mode not in ("L", "RGB"):
+                raise UsageError(f"a PIL image must have mode L or RGB, got {inpt.mode}")
+            return v2.functional.to_pil_image(self.transform(v2.functional.pil_to_tensor(inpt), params), inpt.mode)
+        pixels = inpt.as_subclass(Tensor)
+        # A clip's frames become channels, so that they share one degradation and its labels hold for them all.
+        images = pixels.reshape(_count(inpt), -1, *params["size"])
+        rows = params["drawn"]["applied"].nonzero()[:, 0]
+        chosen = images[rows] if images.is_floating_point() else v2.functional.to_dtype(images[rows], scale=True)
+        degraded = self._degrade(chosen, {name: column[rows] for name, column in params["drawn"].items()})
+        if not images.is_floating_point():
+            degraded = (degraded * torch.iinfo(images.dtype).max).round().to(images.dtype)
+        result = images.index_copy(0, rows.to(images.device), degraded).reshape(pixels.shape)
+        return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result
+
+    @abstractmethod
+    def _draw(self, seeds: list[int], height: int, width: int) -> _Columns: ...
+
+    @abstractmethod
+    def _degrade(self, images: Tensor, drawn: _Columns) -> Tensor: ...
+
+    def _follow(self, label: Any, params: dict[str, Any]) -> Any:
+        return label
+
+
+class RandomMotionBlur(_RandomDegradation):
+    """Streaks, shake, rotation and zoom. Every trail is centred on its sharp point, so labels hold as they are.
+
+    Args:
+        length: The lowest and highest length of the blur in pixels.
+        shaky: The share of pictures with a curved trail and not a straight one.
+        turning: The share with rotation.
+        zooming: The share with zoom.
+        p: The share that is blurred at all.
+    """
+
+    def __init__(
+        self,
+        length: tuple[float, float] = (2, 20),
+        *,
+        shaky: float = 0.3,
+        turning: float = 0.3,
+        zooming: float = 0.15,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(p)
+        self.length, self.shaky, self.turning, self.zooming = length, shaky, turning, zooming
+        self._distribution = MotionDistribution(length, shaky, turning, zooming, ghosted=0, linear=1, highlights=0)
+
+    def _draw(self, seeds: list[int], height: int, width: int) -> _Columns:
+        return self._distribution.draw(seeds, height, width).settings(len(seeds))
+
+    def _degrade(self, images: Tensor, drawn: _Columns) -> Tensor:
+        settings: dict[str, Any] = {name: drawn[name] for name in drawn.keys() - {"applied", "seed"}}
+        return MotionBlur(**settings)(images, drawn["seed"].tolist())
+
+
+class RandomTurbulence(_RandomDegradation):
+    """Short exposures through turbulence. Masks, boxes and keypoints are moved as the picture is.
+
+    With a batch, give masks and keypoints the batch's leading dimension, or pass one for each picture in a list.
+    Boxes always come as such a list.
+
+    Args:
+        d_over_r0: The lowest and highest strength, between which it is uniform.
+        p: The share of pictures that is degraded at all.
+        optics: Other fields of `Turbulence`, such as `sampling`.
+    """
+
+    def __init__(self, d_over_r0: tuple[float, float] = (0.5, 3.0), *, p: float = 1.0, **optics: Any) -> None:
+        super().__init__(p)
+        require_range("d_over_r0", d_over_r0, 0, MAX_D_OVER_R0)
+        self.d_over_r0 = d_over_r0
+        self._strongest = Turbulence(d_over_r0[1], **optics)
+
+    def _draw(self, seeds: list[int], height: int, width: int) -> _Columns:
+        return {"d_over_r0": Dice(seeds, "strength").uniform(*self.d_over_r0)}
+
+    def _degrade(self, images: Tensor, drawn: _Columns) -> Tensor:
+        rngs = generators(drawn["seed"].tolist(), len(images), "turbulence")
+        return self._strongest.photograph(images, Air.draw(rngs, drawn["d_over_r0"].to(images.device)))
+
+    def _follow(self, label: Any, params: dict[str, Any]) -> Any:
+        if not label.numel():
+            return label
+        drawn = {name: column[_owners(label, params)] for name, column in params["drawn"].items()}
+        canvas = torch.empty((), device=label.device).expand(len(drawn["seed"]), 1, *params["size"])
+        unit = replace(self._strongest, d_over_r0=1).displacement(canvas, drawn["seed"].tolist())
+        tilt = unit * spread(drawn["applied"] * drawn["d_over_r0"] ** (5 / 6), unit)
+        values = label.as_subclass(Tensor)
+        if isinstance(label, Mask):
+            moved = _moved_mask(values, tilt)
+        else:
+            moved = _moved_points(values, tilt) if isinstance(label, KeyPoints) else _moved_boxes(label, tilt)
+            moved = (moved if values.is_floating_point() else moved.round()).to(values.dtype)
+        result = tv_tensors.wrap(moved, like=label)
+        return v2.functional.clamp_bounding_boxes(result) if isinstance(label, BoundingBoxes) else result
+
+
+def _count(picture: Any) -> int:
+    if isinstance(picture, Image.Image):
+        return 1
+    return math.prod(picture.shape[: -4 if isinstance(picture, tv_tensors.Video) else -3])
+
+
+def _owners(label: Any, params: dict[str, Any]) -> slice:
+    """Which pictures of the batch a label belongs to."""
+    count = len(params["drawn"]["seed"])
+    siblings = [id(each) for each in params["labels"] if type(each) is type(label)]
+    if count > 1 and len(siblings) == count:
+        return slice(index := siblings.index(id(label)), index + 1)
+    if count == 1 or (label.ndim > 2 and len(label) == count):
+        return slice(None)
+    raise UsageError(f"a batch of {count} needs a list of {count} {type(label).__name__}, or that leading dimension")
+
+
+def _moved_mask(mask: Tensor, tilt: Tensor) -> Tensor:
+    """Looks each pixel up, so that labels of any type and size stay exact."""
+    count, _, height, width = tilt.shape
+    places = torch.stack(torch.meshgrid(*(torch.arange(n).to(tilt) for n in (height, width)), indexing="ij"))
+    rows, columns = warp(places.expand(count, -1, -1, -1), tilt, "nearest").long().flatten(2).split(1, 1)
+    planes = mask.reshape(count, -1, height * width)
+    return planes.gather(2, (rows * width + columns).expand_as(planes)).reshape(mask.shape)
+
+
+def _moved_points(points: Tensor, tilt: Tensor) -> Tensor:
+    """Solves p − tilt(p) = q for where each (x, y) ends up, by fixed-point iteration."""
+    start = moved = points.reshape(len(tilt), 1, -1, 2).to(tilt)
+    scale = 2 / tilt.new_tensor([tilt.shape[3], tilt.shape[2]])
+    for _ in range(12):
+        shift = F.grid_sample(tilt, ((moved + 0.5) * scale - 1).clamp(-1, 1), "bilinear", "reflection", False)
+        moved = start + shift.permute(0, 2, 3, 1)
+    return moved.reshape(points.shape)
+
+
+def _moved_boxes(boxes: BoundingBoxes, tilt: Tensor) -> Tensor:
+    """An upright box encloses its moved outline. A rotated one moves with its centre."""
+    convert, values = v2.functional.convert_bounding_box_format, boxes.as_subclass(Tensor).float()
+    if tv_tensors.is_rotated_bounding_format(boxes.format):
+        centred = convert(values, boxes.format, BoundingBoxFormat.CXCYWHR)
+        centred = torch.cat([_moved_points(centred[:, :2] - 0.5, tilt) + 0.5, centred[:, 2:]], 1)
+        return convert(centred, BoundingBoxFormat.CXCYWHR, boxes.format)
+    low, high = convert(values, boxes.format, BoundingBoxFormat.XYXY)[:, None].split(2, -1)
+    shares = torch.cartesian_prod(*[torch.linspace(0, 1, 33)] * 2).to(low)
+    outline = low.lerp(high, shares[(shares % 1 == 0).any(1)])
+    outline = _moved_points(outline - 0.5, tilt) + 0.5  # boxes count from a pixel's corner, points from its centre
+    return convert(torch.cat([outline.amin(1), outline.amax(1)], 1), BoundingBoxFormat.XYXY, boxes.format)

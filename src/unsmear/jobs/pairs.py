@@ -1,0 +1,177 @@
+"""A folder of training pairs from a folder of sharp pictures. An interrupted run carries on where it stopped."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unsmear.data import random_motion, random_turbulence
+from unsmear.data.footage import CLEAN
+from unsmear.data.layouts import find_pairs
+from unsmear.data.sample import Degraded
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.jobs.batch import Outcome
+from unsmear.jobs.simulate import as_light
+from unsmear.media import convert
+from unsmear.media.picture import Picture
+from unsmear.media.read import read_picture
+from unsmear.media.write import write_picture
+from unsmear.models.devices import choose_device
+from unsmear.models.tiler import Progress, ignore
+from unsmear.physics.seeds import derive
+
+Distribution = Callable[[Tensor, int], Degraded]
+PRESETS: dict[str, dict[str, Distribution]] = {
+    "motion": {
+        "wide": random_motion.WIDE,
+        "plain": replace(random_motion.WIDE, objects=0, night=0, soft=0, highlights=0, footage=CLEAN),
+    },
+    "turbulence": {"wide": random_turbulence.WIDE, "paper": random_turbulence.PAPER},
+}
+MANIFEST = "manifest.jsonl"
+_SIDES = ("blur", "sharp")
+
+
+@dataclass(frozen=True)
+class PairsMade:
+    made: int
+    kept: int  # pairs from an earlier run
+    held_out: int  # pictures in test and validation folders, which were not used
+    failures: list[Outcome]
+
+
+def make_pairs(
+    sharp: str | Path,
+    output: str | Path,
+    kind: str = "motion",
+    *,
+    preset: str = "wide",
+    variants: int = 1,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    overwrite: bool = False,
+    progress: Progress = ignore,
+    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
+) -> PairsMade:
+    """Write `blur/<picture>/<variant>.png`, the same under `sharp/`, and a line of `manifest.jsonl` for each pair.
+
+    Pairs that the manifest lists are kept, so a second call finishes the first, or adds pictures and variants to it.
+    `overwrite` deletes them first. A picture that fails does not raise.
+    """
+    if kind not in PRESETS:
+        raise UsageError(f"kind must be {' or '.join(PRESETS)}, not {kind!r}")
+    if preset not in PRESETS[kind]:
+        raise UsageError(f"preset must be {' or '.join(PRESETS[kind])} for {kind}, not {preset!r}")
+    if variants < 1:
+        raise UsageError(f"variants must be at least 1, got {variants}")
+    sharp, output, chosen = Path(sharp), Path(output), choose_device(device)
+    sources, held_out = _sharp_pictures(sharp, output)
+    folder = _Folder(output, {"kind": kind, "preset": preset, "seed": seed}, overwrite)
+    made, kept, failures = 0, 0, []
+    for path in sources:
+        name, losses = path.relative_to(sharp).as_posix(), ()
+        try:
+            missing = folder.missing(name, digest := _digest(path), variants)
+            kept += variants - len(missing)
+            if missing:
+                picture = convert.on_white(convert.with_straight_alpha(as_light(read_picture(path))))
+                images, losses = picture.tensor()[None].clamp(0, 1).to(chosen), picture.metadata.losses
+            for variant in missing:
+                sample = PRESETS[kind][preset](images, derive(seed, name, variant))
+                folder.add(name, digest, variant, sample, np.uint8 if picture.pixels.itemsize == 1 else np.uint16)
+                made += 1
+            outcome = Outcome(path, folder.variants_of(name), losses=losses)
+        except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+            failures.append(outcome := Outcome(path, output, cause(error)))
+        progress(1 / len(sources))
+        on_outcome(outcome)
+    return PairsMade(made, kept, held_out, failures)
+
+
+def _sharp_pictures(sharp: Path, output: Path) -> tuple[list[Path], int]:
+    inside, outside = sharp.resolve(), output.resolve()
+    if outside.is_relative_to(inside) or any(inside.is_relative_to(outside / side) for side in _SIDES):
+        raise UsageError(f"the output {output} must lie apart from the input {sharp}")
+    found = find_pairs(sharp, "train")
+    paths = [each.path for each in found.sharp] or list(dict.fromkeys(pair.sharp for pair in found.pairs))
+    if not paths:
+        raise UnsmearError(f"{sharp}: no sharp pictures" + " outside test folders" * bool(found.held_out))
+    return paths, found.held_out
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class _Folder:
+    """The output and its manifest. A pair's line is written after its pictures, so a listed pair is whole."""
+
+    def __init__(self, path: Path, settings: dict[str, Any], overwrite: bool) -> None:
+        self.path, self.settings, self.manifest = path, settings, path / MANIFEST
+        self.sources: dict[str, tuple[int, str]] = {}  # a picture's number and digest
+        self.listed: set[tuple[int, int]] = set()  # the picture's number and the variant
+        if not self.manifest.exists() and not overwrite and any((path / side).exists() for side in _SIDES):
+            raise UnsmearError(f"{path} holds pairs but no {MANIFEST}, and was kept; --overwrite writes into it")
+        path.mkdir(parents=True, exist_ok=True)
+        with self.manifest.open("a+b") as file:
+            file.seek(0)
+            whole = sum(self._read(line, overwrite) for line in file if line.endswith(b"\n"))
+            file.truncate(0 if overwrite else whole)  # an interruption may have torn the last line
+        if overwrite:
+            for stale in (file for pair in self.listed for file in self._files(*pair)):
+                stale.unlink(missing_ok=True)
+            self.sources, self.listed = {}, set()
+        self.next_number = max((number for number, _ in self.listed), default=-1) + 1
+
+    def missing(self, source: str, digest: str, variants: int) -> list[int]:
+        number, known = self.sources.get(source, (-1, digest))
+        if known != digest:
+            raise UnsmearError("it has changed since its pairs were made; --overwrite starts afresh")
+        return [
+            variant
+            for variant in range(variants)
+            if (number, variant) not in self.listed or not all(file.exists() for file in self._files(number, variant))
+        ]
+
+    def add(self, source: str, digest: str, variant: int, sample: Degraded, depth: type) -> None:
+        number, _ = self.sources.setdefault(source, (self.next_number, digest))
+        self.next_number = max(self.next_number, number + 1)
+        for file, images in zip(self._files(number, variant), (sample.degraded, sample.target), strict=True):
+            write_picture(Picture.from_tensor(images[0], depth), file)
+        if (number, variant) not in self.listed:
+            entry = {"name": _name(number, variant), "source": source, "sha256": digest, **self.settings}
+            with self.manifest.open("a", encoding="utf-8") as manifest:
+                manifest.write(json.dumps(entry | {"parameters": sample.parameters[0]}) + "\n")
+
+    def variants_of(self, source: str) -> Path:
+        return self._files(self.sources[source][0], 0)[0].parent
+
+    def _read(self, line: bytes, overwrite: bool) -> int:
+        try:
+            entry = json.loads(line)
+            number, variant = map(int, entry["name"].removesuffix(".png").split("/"))
+            self.sources[entry["source"]] = number, entry["sha256"]
+            others = [f"{name} {entry[name]}" for name, value in self.settings.items() if entry[name] != value]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            if overwrite:
+                return 0
+            raise UnsmearError(f"{self.manifest} is not a manifest of pairs; --overwrite replaces it") from None
+        if others and not overwrite:
+            raise UsageError(f"{self.path} was made with {', '.join(others)}: use that, or --overwrite to start afresh")
+        self.listed.add((number, variant))
+        return len(line)
+
+    def _files(self, number: int, variant: int) -> list[Path]:
+        return [self.path / side / _name(number, variant) for side in _SIDES]
+
+
+def _name(number: int, variant: int) -> str:
+    """ID-Blau's numbering. A folder for each picture keeps its variants on one side of a validation split."""
+    return f"{number:05d}/{variant:05d}.png"

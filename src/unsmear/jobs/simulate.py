@@ -1,0 +1,172 @@
+"""Pictures and videos through simulated turbulence or motion."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import count, repeat, tee
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from unsmear.data.random_motion import MotionDistribution
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.jobs.batch import Outcome, process_pictures
+from unsmear.jobs.plan import Task, plan_outputs
+from unsmear.media import convert
+from unsmear.media.files import PICTURE_SUFFIXES
+from unsmear.media.picture import Picture
+from unsmear.media.read import read_picture
+from unsmear.media.video import VIDEO_SUFFIXES, Frame, open_video
+from unsmear.media.video_output import write_video
+from unsmear.models.devices import choose_device
+from unsmear.models.tiler import Progress, ignore
+from unsmear.physics.camera import Camera
+from unsmear.physics.motion import MotionBlur
+from unsmear.physics.seeds import derive
+from unsmear.physics.settings import require
+from unsmear.physics.turbulence import Turbulence
+
+Degradation = Turbulence | MotionBlur | MotionDistribution
+RANDOM_MOTION = MotionDistribution(length=(8, 48), ghosted=0, linear=1)
+
+
+def simulate_files(
+    source: str | Path,
+    output: str | Path | None,
+    degradation: Degradation,
+    *,
+    camera: Camera | None = None,
+    frames: int | None = None,
+    rate: float = 25,
+    seed: int = 0,
+    format: str | None = None,
+    device: str | torch.device = "auto",
+    overwrite: bool = False,
+    progress: Progress = ignore,
+    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
+) -> list[Outcome]:
+    """Degrade a picture, a video or a folder of them, as `unsmear simulate` does.
+
+    A `MotionDistribution` draws a camera movement for each file. A single file gets `seed` itself, and each file of
+    a folder a seed derived from its name. With `frames`, one picture becomes a video at `rate` frames a second.
+    A file that fails does not raise: its `Outcome.error` says why.
+    """
+    source = Path(source)
+    require("rate", rate, 0.01, 1000)
+    if frames is not None and frames < 1:
+        raise UsageError(f"frames must be at least 1, got {frames}")
+    simulation = _Simulation(degradation, camera, choose_device(device), seed)
+    tasks = _plan(source, output, frames, format, overwrite)
+    outcomes = []
+    for task in tasks:
+        own = replace(simulation, seed=derive(seed, task.source.relative_to(source).as_posix()))
+        advance = partial(_scaled, progress, 1 / len(tasks))
+        outcomes.append(_run(task, simulation if task.source == source else own, frames, rate, advance))
+        on_outcome(outcomes[-1])
+    return outcomes
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    degradation: Degradation
+    camera: Camera | None
+    device: torch.device
+    seed: int
+
+    @torch.no_grad()
+    def images(self, images: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Successive (C, H, W) frames, lazily. The air evolves; shake and noise are drawn anew for each."""
+        batches = (image[None].to(self.device) for image in images)
+        degraded: Iterator[Tensor]
+        if isinstance(self.degradation, Turbulence):
+            degraded = self.degradation.stream(batches, self.seed)
+        else:
+            degraded = map(partial(self._move, self.degradation), batches, self._seeds())
+        for batch, seed in zip(degraded, self._seeds(), strict=False):
+            yield (self.camera(batch, seed) if self.camera else batch)[0]
+
+    def frames(self, frames: Iterable[Frame], each: Callable[[], None]) -> Iterator[Frame]:
+        timed, seen = tee(frames)
+        for image, frame in zip(self.images(frame.image for frame in seen), timed, strict=True):
+            yield replace(frame, image=image)
+            each()
+
+    def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:
+        [picture] = pictures
+        sharp = as_light(picture)
+        [image] = self.images([sharp.tensor()])
+        progress(1)
+        return [picture if torch.equal(image.cpu(), sharp.tensor()) else sharp.with_tensor(image)]
+
+    def _move(self, motion: MotionBlur | MotionDistribution, batch: Tensor, seed: int) -> Tensor:
+        blur = motion if isinstance(motion, MotionBlur) else motion.draw([self.seed], *batch.shape[2:])
+        return blur(batch, seed)
+
+    def _seeds(self) -> Iterator[int]:
+        return (derive(self.seed, "frame", index) if index else self.seed for index in count())
+
+
+def as_light(picture: Picture) -> Picture:
+    """The picture as the simulators can take it, with a note among its losses if that costs anything."""
+    losses = list(picture.metadata.losses)
+    if picture.pixels.shape[2] == 4:
+        losses.append("its CMYK became RGB")
+    if picture.pixels.dtype.kind == "f" and (picture.pixels.min() < 0 or picture.pixels.max() > 1):
+        losses.append("its values outside 0 to 1 were clipped")
+    picture = convert.without_inks(picture)
+    return replace(picture, metadata=replace(picture.metadata, losses=tuple(losses)))
+
+
+def _plan(
+    source: Path, output: str | Path | None, frames: int | None, format: str | None, overwrite: bool
+) -> list[Task]:
+    if frames is not None:
+        if source.is_dir() or _is_video(source):
+            raise UsageError("frames applies only to one still picture: a video keeps its own")
+        output = output or source.with_name(f"{source.stem}.simulated.mp4")
+    suffixes = PICTURE_SUFFIXES | VIDEO_SUFFIXES
+    tasks = plan_outputs([source], output, tag="simulated", format=format, overwrite=overwrite, suffixes=suffixes)
+    for task in tasks:
+        if _is_video(task.target) and not _is_video(task.source) and frames is None and not task.refusal:
+            raise UsageError(f"{task.target} is a video: say how many frames to make with --frames")
+        if not _is_video(task.target) and (_is_video(task.source) or frames is not None):
+            raise UsageError(f"the output must be a video such as an .mp4 or a lossless .mkv, not {task.target}")
+    return tasks
+
+
+def _run(task: Task, simulation: _Simulation, frames: int | None, rate: float, progress: Progress) -> Outcome:
+    if task.refusal or not _is_video(task.target):
+        [outcome] = process_pictures([task], simulation.pictures, progress=progress)
+        return outcome
+    try:
+        if frames is None:
+            video = open_video(task.source)
+            sharp, frames, losses = video.frames(), video.frame_count, []
+        else:
+            video, (sharp, losses) = None, _held_still(task.source, frames, rate)
+        losses += write_video(task.target, simulation.frames(sharp, partial(progress, 1 / frames)), video)
+    except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+        return Outcome(task.source, task.target, cause(error))
+    return Outcome(task.source, task.target, losses=tuple(losses))
+
+
+def _held_still(path: Path, frames: int, rate: float) -> tuple[Iterator[Frame], list[str]]:
+    picture = convert.with_straight_alpha(as_light(read_picture(path)))
+    losses = list(picture.metadata.losses)
+    if picture.pixels.itemsize > 1:
+        losses.append("its samples became 8 bits")
+    if not convert.is_opaque(picture):
+        losses.append("video has no transparency, so it was laid on white")
+    period = 1 / Fraction(rate).limit_denominator(1001)
+    images = repeat(convert.on_white(picture).tensor(), frames)
+    return (Frame(image, index * period, period) for index, image in enumerate(images)), losses
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _scaled(progress: Progress, weight: float, share: float) -> None:
+    progress(weight * share)

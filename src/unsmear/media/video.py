@@ -1,0 +1,185 @@
+"""Video as a stream of upright frames, with everything that must survive beside them. PyAV is imported on first use."""
+
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from unsmear.errors import UnsmearError, cause
+from unsmear.media import exif
+from unsmear.media.picture import check_size, to_tensor
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"})
+COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+
+# FFmpeg goes by content, and a playlist in disguise would make it open other files and addresses.
+_ONLY_THIS_FILE = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+# The signs of a display matrix's a, b, c and d (ISO 14496-12), as EXIF orientations.
+_ORIENTATIONS = {
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
+_UNKEPT_SIDE_DATA = {"MASTERING_DISPLAY_METADATA", "DOVI_METADATA", "DYNAMIC_HDR_PLUS", "SPHERICAL", "STEREO3D"}
+
+
+class DamagedVideo(UnsmearError):
+    """Raised after the last frame that could be read."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Tensor  # upright float32 (C, H, W) in [0, 1], grey or RGB
+    time: Fraction  # seconds
+    duration: Fraction
+
+
+@dataclass(frozen=True)
+class Video:
+    """What `open_video` learns from a file's header and first frame. It holds no open file."""
+
+    path: Path
+    stream_index: int
+    stored_size: tuple[int, int]  # width and height before the turn
+    rate: Fraction  # frames a second, on average
+    time_base: Fraction
+    frame_count: int  # for showing progress: some containers only allow an estimate
+    pixel_format: str
+    bits: int
+    channels: int
+    lossless: bool
+    colour_tags: dict[str, int]
+    pixel_aspect: Fraction | None
+    display_matrix: tuple[int, ...] | None
+    losses: tuple[str, ...]  # what the frames do not carry
+
+    @property
+    def orientation(self) -> int:
+        """The EXIF turn that makes the stored frames upright."""
+        matrix = self.display_matrix or (1, 0, 0, 0, 1)
+        return _ORIENTATIONS.get(tuple(np.sign([*matrix[:2], *matrix[3:5]]).tolist()), 1)  # type: ignore[arg-type]
+
+    def frames(self) -> Iterator[Frame]:
+        """Decode from the start, one frame at a time. A broken file gives what it can, then `DamagedVideo`."""
+        from av.video.reformatter import VideoReformatter
+
+        reformatter, count, following = VideoReformatter(), 0, Fraction(0)
+        with open_container(self.path) as container:
+            try:
+                for decoded in _decode(container, container.streams[self.stream_index], self.rate):
+                    time = following if decoded.pts is None else decoded.pts * self.time_base
+                    duration = decoded.duration * self.time_base or 1 / self.rate
+                    count, following = count + 1, time + duration
+                    yield Frame(self._image(decoded, reformatter), time, duration)
+            except DamagedVideo as error:
+                raise DamagedVideo(f"{error} after {count} frames") from error
+
+    def _image(self, decoded: Any, reformatter: Any) -> Tensor:
+        if self.channels == 1:
+            format = "gray" if self.bits <= 8 else "gray16le"
+        else:  # 8-bit RGB cannot hold every 8-bit YUV colour
+            format = "rgb24" if self.bits <= 8 and is_rgb(decoded.format) else "rgb48le"
+        converted = reformatter.reformat(decoded, *self.stored_size, format, interpolation=careful_conversion())
+        return to_tensor(exif.upright(np.atleast_3d(converted.to_ndarray()), self.orientation)).contiguous()
+
+
+def open_video(path: Path) -> Video:
+    """Any failure is an `UnsmearError` that gives its cause."""
+    with open_container(path) as container:
+        stream = container.streams.best("video")
+        if stream is None or stream.codec_context is None:
+            raise UnsmearError("it holds no video that can be decoded")
+        check_size(stream.width, stream.height)
+        rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
+        first = next(_decode(container, stream, rate), None)
+        if first is None:
+            raise UnsmearError("it holds no frames")
+        colours = [component for component in first.format.components if not component.is_alpha]
+        side_data = {each.type.name: each for each in first.side_data}
+        matrix = side_data.get("DISPLAYMATRIX")
+        losses = {
+            "its transparency was left out": len(colours) < len(first.format.components) > 1,
+            "its interlaced frames were treated as progressive": first.interlaced_frame,
+            "its HDR mastering, 3D or 360° metadata was left out": side_data.keys() & _UNKEPT_SIDE_DATA,
+        }
+        return Video(
+            path=path,
+            stream_index=stream.index,
+            stored_size=(first.width, first.height),
+            rate=rate,
+            time_base=Fraction(stream.time_base),
+            frame_count=stream.frames or max(1, round((container.duration or 0) / 1e6 * rate)),
+            pixel_format=first.format.name,
+            bits=max(component.bits for component in first.format.components),
+            channels=1 if len(colours) == 1 and not is_rgb(first.format) else 3,
+            lossless=stream.codec.name == "rawvideo" or (stream.codec.lossless and not stream.codec.lossy),
+            colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
+            pixel_aspect=stream.sample_aspect_ratio or None,
+            display_matrix=struct.unpack("9i", bytes(matrix)) if matrix else None,
+            losses=tuple(loss for loss, happens in losses.items() if happens),
+        )
+
+
+def open_container(path: Path) -> Any:
+    """PyAV's reader for this one file."""
+    import av
+
+    try:
+        return av.open(f"file:{path}", container_options=_ONLY_THIS_FILE, metadata_errors="replace")
+    except av.FFmpegError as error:
+        unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
+        raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
+
+
+def is_rgb(format: Any) -> bool:
+    return format.is_rgb or format.has_palette
+
+
+def careful_conversion() -> Any:
+    """swscale's defaults trade a level or two for speed."""
+    from av.video.reformatter import Interpolation as Flag
+
+    return Flag.BICUBIC | Flag.ACCURATE_RND | Flag.FULL_CHR_H_INT | Flag.FULL_CHR_H_INP
+
+
+def _decode(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
+    import av
+
+    packets, end, trouble = 0, -math.inf, None
+    try:
+        for packet in container.demux():
+            if (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, (start + (packet.duration or 0)) * packet.time_base)
+            if packet.stream.index == stream.index and packet.size:
+                if packet.is_corrupt:
+                    trouble = "the file is cut short or damaged"
+                    break
+                packets += 1
+                yield from packet.decode()
+    except av.FFmpegError:
+        trouble = "the file is damaged"
+    yield from stream.decode(None)  # frames that the decoder held back
+    if not trouble and _ends_early(container, stream, packets, end, rate):
+        trouble = "the file is cut short"
+    if trouble:
+        raise DamagedVideo(trouble)
+
+
+def _ends_early(container: Any, stream: Any, packets: int, end: float, rate: Fraction) -> bool:
+    """FFmpeg takes the end of a truncated file for the end of the video, so compare with what the header promised."""
+    if not stream.frames:
+        return end < (container.duration or 0) / 1e6 - max(0.2, 2 / float(rate))
+    if container.format.name == "avi":  # it counts dropped frames too, each one tick long
+        return end < (stream.frames - 1) * stream.time_base
+    indexed = stream.index_entries  # an edit list may leave some of the header's frames out of the index
+    return packets < min(stream.frames, len(indexed))

@@ -1,0 +1,201 @@
+"""Frames to a video file, with the sound, timing and tags of the video that they came from."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.media import exif
+from unsmear.media.files import atomic
+from unsmear.media.picture import to_samples
+from unsmear.media.video import VIDEO_SUFFIXES, DamagedVideo, Frame, Video, careful_conversion, is_rgb, open_container
+
+_OPTIONS = {
+    "libx264": {"crf": "14", "preset": "fast"},  # transparent to the eye
+    "libvpx-vp9": {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
+    "ffv1": {},
+}
+_KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
+# ITU-T H.273 codes, and FFmpeg's for the range.
+_BT709, _SRGB_TRANSFER, _RGB, _LIMITED, _FULL = 1, 13, 0, 1, 2
+
+
+def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) -> list[str]:
+    """Write atomically and in constant memory. Returns what was lost, a sentence each.
+
+    The video `like` lends its sound, subtitles, chapters, turn, depth and colour tags. WebM is VP9. AVI is lossless
+    FFV1, and so is MKV unless `like` is lossy. The rest is H.264. If `frames` ends in `DamagedVideo`, the frames
+    before it are written, and the error is raised afterwards.
+    """
+    import av
+
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
+        raise UsageError(f"cannot write {path.name}: name an .mp4, .mov, .mkv, .webm, .avi or .ts file")
+    frames = iter(frames)
+    first = next(frames, None)
+    if first is None:
+        raise UnsmearError("there are no frames to write")
+    try:
+        with atomic(path) as draft, ExitStack() as files:
+            output = files.enter_context(av.open(f"file:{draft}", "w"))
+            track = _Track(output, path.suffix.lower(), first, like)
+            copied, losses = _copy_tracks(files.enter_context(open_container(like.path)), track) if like else ([], [])
+            for packet in heapq.merge(track.packets(chain([first], frames)), copied, key=_decoding_time):
+                if track.damage and _decoding_time(packet) > track.end:
+                    break
+                output.mux(packet)
+    except av.FFmpegError as error:
+        raise UnsmearError(f"cannot write {path}: {cause(error)}") from error
+    if track.damage:
+        raise DamagedVideo(f"{track.damage}; those are in {path}") from track.damage
+    return [*(like.losses if like else ()), *dict.fromkeys(track.losses), *losses]
+
+
+class _Track:
+    """The output's video stream."""
+
+    def __init__(self, output: Any, suffix: str, first: Frame, like: Video | None) -> None:
+        self.output, self.like, self.shape = output, like, first.image.shape
+        self.damage: DamagedVideo | None = None
+        self.losses: list[str] = []
+        self.end = first.time
+        lossless = suffix == ".avi" or (suffix == ".mkv" and (like is None or like.lossless))
+        codec = "ffv1" if lossless else "libvpx-vp9" if suffix == ".webm" else "libx264"
+        rate = like.rate if like else 1 / first.duration
+        self.tick = like.time_base if like and suffix != ".avi" else 1 / rate  # AVI stores a chunk for every tick
+        self.stream = output.add_stream(codec, rate, _OPTIONS[codec], time_base=self.tick)
+
+        self.orientation, aspect = 1, like and like.pixel_aspect
+        if like and like.display_matrix and suffix in _KEEP_A_DISPLAY_MATRIX:
+            self.orientation = like.orientation
+            self.stream.set_display_matrix(like.display_matrix)
+        elif like and aspect and like.orientation > 4:
+            aspect = 1 / aspect
+        context = self.stream.codec_context
+        context.height, context.width = self.shape[1:] if self.orientation <= 4 else self.shape[:0:-1]
+        context.pix_fmt = _pixel_format(context, self.shape[0], like)
+        context.thread_type = "AUTO"
+        if aspect:
+            context.sample_aspect_ratio = aspect
+        self.tags = _colour_tags(context.format, like)
+        for tag, value in self.tags.items():
+            setattr(context, tag, value)
+        if like and like.bits > (bits := context.format.components[0].bits):
+            self.losses.append(f"its {like.bits}-bit samples became {bits} bits")
+
+    def packets(self, frames: Iterator[Frame]) -> Iterator[Any]:
+        from av.video.reformatter import VideoReformatter
+
+        reformatter, durations, last = VideoReformatter(), {}, None
+
+        def encode(frame: Any) -> Iterator[Any]:
+            for packet in self.stream.encode(frame):
+                packet.duration = durations.pop(packet.pts, 0)  # or the last frame would be shown for no time
+                yield packet
+
+        try:
+            for frame in frames:
+                stored = self._stored(frame, reformatter)
+                ticks = round(frame.time / self.tick)
+                stored.pts = last = ticks if last is None else max(ticks, last + 1)
+                stored.time_base, self.end = self.tick, frame.time + frame.duration
+                if abs(last * self.tick - frame.time) > 0.002:
+                    self.losses.append("some frames were moved in time to fit the container")
+                durations[last] = max(1, round(frame.duration / self.tick))
+                yield from encode(stored)
+        except DamagedVideo as damage:
+            self.damage = damage
+        yield from encode(None)
+
+    def _stored(self, frame: Frame, reformatter: Any) -> Any:
+        import av
+
+        if frame.image.shape != self.shape:
+            raise UsageError(f"frames must keep their shape of {tuple(self.shape)}, got {tuple(frame.image.shape)}")
+        format = self.stream.codec_context.format
+        deep = format.name not in ("gray", "bgr0")
+        samples = exif.as_stored(to_samples(frame.image, np.dtype(np.uint16 if deep else np.uint8)), self.orientation)
+        if format.name.startswith("gray"):
+            raw = av.VideoFrame.from_ndarray(np.ascontiguousarray(samples[..., 0]), format.name)
+        else:
+            colour = np.ascontiguousarray(np.broadcast_to(samples, (*samples.shape[:2], 3)))
+            raw = av.VideoFrame.from_ndarray(colour, "rgb48le" if deep else "rgb24")
+        for tag, value in self.tags.items():  # the conversion to YUV follows these
+            setattr(raw, tag, value)
+        return reformatter.reformat(raw, format=format.name, interpolation=careful_conversion())
+
+
+def _pixel_format(context: Any, channels: int, like: Video | None) -> str:
+    """The source's depth and chroma resolution, as far as the encoder allows."""
+    import av
+
+    offered, deep = {format.name for format in context.codec.video_formats}, bool(like and like.bits > 8)
+    source = av.VideoFormat(like.pixel_format if like else "rgb24")
+    if context.name == "ffv1":
+        if channels == 1:
+            return "gray16le" if deep else "gray"
+        if is_rgb(source):
+            return "gbrp16le" if deep else "bgr0"
+        if (plain := source.name.replace("yuvj", "yuv")) in offered and plain.startswith("yuv4"):
+            return plain
+    if context.width % 2 or context.height % 2:  # H.264 cannot halve an odd side
+        chroma = "444"
+    elif is_rgb(source) or channels == 1:
+        chroma = "420"  # what every player shows
+    else:
+        chroma = {(1, 1): "420", (1, 2): "422"}.get((source.chroma_width(2), source.chroma_height(2)), "444")
+    return next(name for name in (f"yuv{chroma}p10le" * deep, f"yuv{chroma}p") if name in offered)
+
+
+def _colour_tags(format: Any, like: Video | None) -> dict[str, int]:
+    import av
+
+    tags = dict(like.colour_tags) if like else {"color_primaries": _BT709, "color_trc": _SRGB_TRANSFER}
+    if is_rgb(format):
+        return tags | {"colorspace": _RGB, "color_range": _FULL}
+    if len(format.components) == 1:
+        return tags | {"color_range": _FULL}
+    if not like or like.channels == 1 or is_rgb(av.VideoFormat(like.pixel_format)):
+        return tags | {"colorspace": _BT709, "color_range": _LIMITED}
+    return tags
+
+
+def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
+    """Declare the source's other tracks in the output. Returns their packets, lazily, and what was left out."""
+    output, copies, losses = track.output, {}, []
+    output.metadata.update(source.metadata)
+    output.set_chapters(source.chapters())
+    for stream in source.streams:
+        if track.like and stream.index == track.like.stream_index:
+            continue
+        codec = stream.codec_context and stream.codec_context.codec.canonical_name
+        if stream.type in ("audio", "subtitle") and codec:
+            with suppress(ValueError):  # the container has no place for this codec
+                copies[stream.index] = copy = output.add_stream_from_template(stream, opaque=True)
+                copy.metadata.update(stream.metadata)
+                copy.disposition = stream.disposition
+                continue
+            if stream.type == "audio":
+                raise UnsmearError(f"the output's container cannot hold its {codec} sound: name an .mkv file")
+        losses.append(f"its {stream.type} track {stream.index} was left out")
+    return _redirected(source, copies) if copies else [], losses
+
+
+def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
+    import av
+
+    with suppress(av.FFmpegError):  # reading the frames meets the same damage, and reports it
+        for packet in source.demux([source.streams[index] for index in copies]):
+            if packet.dts is not None and not packet.is_corrupt:
+                packet.stream = copies[packet.stream.index]
+                yield packet
+
+
+def _decoding_time(packet: Any) -> Fraction:
+    return (packet.pts if packet.dts is None else packet.dts) * packet.time_base
