@@ -27,6 +27,7 @@ _PUPIL = Pupil(samples=32, order=7)
 _WIDEST_SPECKLE = 18  # λ/r0 in pixels; wider blur is for a smaller working scale
 _CELL = 256  # a training crop has one kernel in each corner
 _REACH = 32
+_FREQUENCIES = torch.logspace(-3, 0, 512)  # cycles per pixel, at which the size of a blur is read off
 
 Drawn = dict[str, Tensor]  # one CPU value for each picture
 
@@ -77,9 +78,8 @@ class TurbulenceDistribution:
         d_over_r0 = Dice(seeds, "turbulence").uniform(*self.d_over_r0)
         air = Air.draw(generators(seeds, len(seeds), "turbulence"), d_over_r0.to(scene.device))
         degraded = replace(optics, d_over_r0=self.d_over_r0[1]).photograph(scene, air)
-        nu = torch.linspace(0, 1, 1024)
-        half_power = (short_exposure(nu, d_over_r0[:, None]) > 0.5).float().mean(1) / optics.sampling
-        columns = records(d_over_r0=d_over_r0, sampling=[optics.sampling] * len(seeds), blur_px=_width(half_power))
+        blur_px = _blur_width(short_exposure(_FREQUENCIES * optics.sampling, d_over_r0[:, None]))
+        columns = records(d_over_r0=d_over_r0, sampling=[optics.sampling] * len(seeds), blur_px=blur_px)
         return Degraded(degraded, scene, columns)
 
     def _varied(self, scene: Tensor, seeds: Sequence[int]) -> Degraded:
@@ -87,16 +87,16 @@ class TurbulenceDistribution:
         drawn = self._draw(dice)
         sway, ripple = (_smooth_field(scene, dice, drawn[name], drawn[f"{name}_scale"]) for name in ("sway", "ripple"))
         rows, columns = (Cells(length, _CELL, _REACH) for length in scene.shape[2:])
-        kernels = _Kernels(drawn, dice, rows, columns, scene.device)
+        transfers = _transfers(drawn, dice, rows, columns, scene.device)
         first, linear = drawn["warped_first"], spread(drawn["linear"], scene) > 0
 
         shift = sway + ripple
         x = _warp_some(scene, shift, first).clamp(0, 1)
-        x = blur(torch.where(linear, to_linear(x), x), kernels, rows, columns)
+        x = blur(torch.where(linear, to_linear(x), x), transfers, rows, columns)
         x = torch.where(linear, to_srgb(x), x)
         x = _warp_some(x, _jittered(shift * spread(~first, x), drawn, seeds), ~first | (drawn["jitter"] > 0))
         # One frame cannot reveal its slow sway. A target that keeps it trains a sharp answer, not a hedge.
-        return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_width(kernels.half_power)))
+        return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
 
     def _draw(self, dice: Dice) -> Drawn:
         """Lengths are in pixels. `sway`, `ripple` and `jitter` are standard deviations of the displacement."""
@@ -107,7 +107,9 @@ class TurbulenceDistribution:
             "sampling": sampling,
             "isoplanatism": dice.uniform(),  # the share of the phase's variance that all kernels have in common
             "softening": dice.log_uniform(0.2, 1.5),
+            "softening_power": dice.uniform(1.1, 2),
             "seeing": dice.log_uniform(*self.seeing),
+            "seeing_power": dice.uniform(1.1, 2),
             "stacked": stacked,
             "seeing_share": (dice.chance(self.mixed) * dice.uniform()).maximum(stacked),
             "sway": 2 * unrest,
@@ -121,48 +123,44 @@ class TurbulenceDistribution:
         }
 
 
-class _Kernels:
+def _transfers(drawn: Drawn, dice: Dice, rows: Cells, columns: Cells, device: torch.device) -> Iterator[Tensor]:
     """Rows of transfer functions for `blur`: softened speckle that differs at each anchor, plus one smooth kernel."""
-
-    def __init__(self, drawn: Drawn, dice: Dice, rows: Cells, columns: Cells, device: torch.device) -> None:
-        fy, fx = frequencies(rows, columns, device)
-        d_over_r0, sampling = drawn["d_over_r0"].to(device), drawn["sampling"].to(device)
-        share = spread(drawn["seeing_share"], fy)
-        self._smooth = share * _smooth_transfer(fy, fx, drawn["seeing"], dice)
-        self._softening = (1 - share) * _smooth_transfer(fy, fx, drawn["softening"], dice)
-        self._sensor = Sensor(_PUPIL, d_over_r0, sampling, fy, fx)
-        self._air = Air.draw(generators(dice.seeds(), len(share)), d_over_r0)
-        self._common = spread(drawn["isoplanatism"], fy)[..., 0]
-        # Points ten apertures apart have unrelated aberrations. The first row supplies the part they share.
-        self._ys, self._xs = (10.0 * torch.arange(n, device=device) for n in (rows.count + 2, columns.count + 1))
-        self.half_power = self._half_power(drawn, fy, fx)
-
-    def __iter__(self) -> Iterator[Tensor]:
-        rows = self._air.coefficients(_PUPIL.order, self._ys, self._xs)
-        shared = self._common.sqrt() * next(rows)[:, :1]
-        for own in rows:
-            speckle = self._sensor.transfer(_PUPIL.spread(shared + (1 - self._common).sqrt() * own))
-            yield speckle * self._softening + self._smooth
-
-    def _half_power(self, drawn: Drawn, fy: Tensor, fx: Tensor) -> Tensor:
-        """The radius, in cycles per pixel, of the region where the mean transfer exceeds one half."""
-        nu = torch.hypot(fy[::2, None], fx[1::2]) * spread(drawn["sampling"], fy)  # every other one is enough
-        speckle = short_exposure(nu, spread(drawn["d_over_r0"], fy))
-        mean = speckle * self._softening[..., ::2, 1::2] + self._smooth[..., ::2, 1::2]
-        return ((mean > 0.5).float().mean((1, 2, 3)) / math.pi).sqrt()
-
-
-def _smooth_transfer(fy: Tensor, fx: Tensor, sigma: Tensor, dice: Dice) -> Tensor:
-    """A slightly elliptic kernel, from Gaussian (power 2) through Kolmogorov's (5/3) to long-tailed."""
+    fy, fx = frequencies(rows, columns, device)
     stretch, shear = spread(dice.uniform(-0.15, 0.15).exp(), fy), spread(dice.uniform(-0.15, 0.15), fy)
-    power, fy = spread(dice.uniform(1.1, 2), fy), fy[:, None]
-    exponent = 2 * (math.pi * spread(sigma, fy)) ** 2 * ((stretch * fx + shear * fy) ** 2 + (fy / stretch) ** 2)
-    return torch.exp(-(exponent.log() * (power / 2)).exp().clamp(max=30))  # the clamp avoids slow denormal numbers
+    elliptic = torch.hypot(stretch * fx + shear * fy[:, None], fy[:, None] / stretch)
+    softening, seeing = _smooth_transfers(drawn, elliptic)
+
+    air = Air.draw(generators(dice.seeds(), len(stretch)), drawn["d_over_r0"].to(device))
+    sensor = Sensor(_PUPIL, air.d_over_r0, drawn["sampling"].to(device), fy, fx, gain=softening)
+    # Points ten apertures apart have unrelated aberrations. The first row supplies the part that they share.
+    ys, xs = (10.0 * torch.arange(n, device=device) for n in (rows.count + 2, columns.count + 1))
+    aberrations = air.coefficients(_PUPIL.order, ys, xs)
+    common = drawn["isoplanatism"].to(device)[:, None, None]
+    shared = common.sqrt() * next(aberrations)[:, :1]
+    for own in aberrations:
+        yield sensor.transfer(_PUPIL.spread(shared + (1 - common).sqrt() * own)) + seeing
 
 
-def _width(half_power: Tensor) -> Tensor:
-    """The full width at half maximum of the Gaussian whose transfer is one half at this frequency."""
-    return 2 * math.log(2) / math.pi / half_power.clamp(min=0.005)
+def _smooth_transfers(drawn: Drawn, frequency: Tensor) -> tuple[Tensor, Tensor]:
+    """What multiplies the speckle, and what is added to it. Power 2 is a Gaussian, and lower ones have longer tails."""
+    log_frequency = (math.sqrt(2) * math.pi * frequency).clamp(min=1e-12).log()
+
+    def stable(name: str) -> Tensor:
+        exponent = (log_frequency + spread(drawn[name].log(), frequency)) * spread(drawn[f"{name}_power"], frequency)
+        return torch.exp(-exponent.clamp(max=3).exp())  # the clamp avoids slow denormal numbers
+
+    share = spread(drawn["seeing_share"], frequency)
+    return (1 - share) * stable("softening"), share * stable("seeing")
+
+
+def _mean_transfer(drawn: Drawn) -> Tensor:
+    softening, seeing = (each.flatten(1) for each in _smooth_transfers(drawn, _FREQUENCIES))
+    return short_exposure(_FREQUENCIES * drawn["sampling"][:, None], drawn["d_over_r0"][:, None]) * softening + seeing
+
+
+def _blur_width(transfer: Tensor) -> Tensor:
+    """The full width at half maximum of the Gaussian that falls to one half where `transfer` (B, frequencies) does."""
+    return 2 * math.log(2) / math.pi / _FREQUENCIES[(transfer[:, 1:] > 0.5).sum(1)]
 
 
 def _smooth_field(like: Tensor, dice: Dice, deviation: Tensor, scale: Tensor) -> Tensor:

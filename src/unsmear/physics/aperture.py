@@ -10,6 +10,8 @@ from torch import Tensor
 
 from unsmear.physics import zernike
 
+_HALO_STEPS = 4096
+
 
 @dataclass(frozen=True)
 class Pupil:
@@ -21,7 +23,8 @@ class Pupil:
     @classmethod
     def resolving(cls, d_over_r0: float) -> Self:
         """A pupil whose kernels hold about 98% of the light: diffraction's rings and 3 λ/r0 each way of seeing."""
-        return cls(samples=4 * math.ceil(3 + 1.5 * d_over_r0), order=min(max(7, math.ceil(2 * d_over_r0)), 20))
+        samples = max(24, 4 * math.ceil(3 + 1.5 * d_over_r0))  # any fewer and the disc is not round enough
+        return cls(samples, order=min(max(7, math.ceil(2 * d_over_r0)), 20))
 
     def spread(self, coefficients: Tensor) -> Tensor:
         """Unit-sum |FFT(pupil·exp(iφ))|² for coefficients (..., modes), without their tilt.
@@ -34,13 +37,23 @@ class Pupil:
         return torch.addcmul(focus.real.square(), focus.imag, focus.imag)
 
     def halo(self, d_over_r0: Tensor, frequency: Tensor) -> Tensor:
-        """The mean transfer of the modes too fine to be drawn, at `frequency` in units of D/λ.
+        """The mean transfer of the modes too fine to be drawn, at `frequency` in units of D/λ."""
+        index = (frequency.clamp(max=1) * _HALO_STEPS).round().long()
+        return torch.exp(-0.5 * d_over_r0 ** (5 / 3) * _residual_structure(self.order, frequency.device)[index])
 
-        Their structure function starts as Kolmogorov's and levels off at twice the variance that Noll's series leaves.
-        """
-        variance = 0.458 * (self.order + 1) ** (-5 / 3)
-        levelling = torch.expm1(-3.44 / variance * frequency ** (5 / 3))
-        return torch.exp(variance * d_over_r0 ** (5 / 3) * levelling)
+
+@lru_cache(maxsize=8)
+def _residual_structure(order: int, device: torch.device) -> Tensor:
+    """The structure function of the modes above `order` at D/r0 = 1, for separations from 0 to D.
+
+    They are taken to be Kolmogorov's spectrum above the frequency that leaves their variance in Noll's series.
+    """
+    variance = 0.458 * (order + 1) ** (-5 / 3)
+    root = (torch.arange(128, dtype=torch.float64) + 0.5) / 128  # root³ of the variance lies above each frequency
+    cycles = (0.0863 / (variance * root**3)) ** (3 / 5)
+    separation = torch.linspace(0, 1, _HALO_STEPS + 1, dtype=torch.float64)[:, None]
+    rings = 1 - torch.special.bessel_j0(2 * math.pi * cycles * separation)
+    return (2 * variance * (3 * root**2 * rings).mean(1)).float().to(device)
 
 
 @lru_cache(maxsize=8)
@@ -64,24 +77,27 @@ class Sensor:
     Frequencies that the pixels cannot hold are dropped, not folded back, so a sampling below 2 does not alias.
     """
 
-    def __init__(self, pupil: Pupil, d_over_r0: Tensor, sampling: Tensor, fy: Tensor, fx: Tensor) -> None:
-        """`d_over_r0` and `sampling` are (B,), or (1,) for all. `fy` and `fx` are in cycles per pixel."""
+    def __init__(self, pupil: Pupil, d_over_r0: Tensor, sampling: Tensor, fy: Tensor, fx: Tensor, gain: Tensor) -> None:
+        """`d_over_r0` and `sampling` are (B,), or (1,) for all. `fy` and `fx` are in cycles per pixel.
+
+        `gain`, (B, 1, len(fy), len(fx)), multiplies every transfer function.
+        """
         sampling = sampling.view(-1, 1, 1, 1)
         self._down = self._fourier_matrix(pupil, sampling, fy).mT
         self._across = torch.view_as_real(self._fourier_matrix(pupil, sampling, fx)).flatten(-2)
         frequency = torch.hypot(fy[:, None], fx) * sampling
-        self._halo = pupil.halo(d_over_r0.view(-1, 1, 1, 1), frequency) * (frequency < 1)
+        self._gain = gain * pupil.halo(d_over_r0.view(-1, 1, 1, 1), frequency) * (frequency < 1)
 
     def transfer(self, spread: Tensor) -> Tensor:
         """(B, anchors, len(fy), len(fx)), complex, from `spread` of shape (B, anchors, n, n)."""
         across = torch.view_as_complex((spread @ self._across).unflatten(-1, (-1, 2)))
-        return (self._down @ across) * self._halo
+        return (self._down @ across).mul_(self._gain)
 
     @staticmethod
     def _fourier_matrix(pupil: Pupil, sampling: Tensor, frequencies: Tensor) -> Tensor:
         offsets = torch.arange(2 * pupil.samples, device=sampling.device) - (pupil.samples - 0.5)
         phase = -math.pi * sampling * offsets[:, None] * frequencies
-        return torch.complex(phase.cos(), phase.sin() * (frequencies.abs() < 0.5))  # Nyquist's term must be real
+        return torch.complex(phase.cos(), phase.sin() * (frequencies.abs() < 0.4999))  # Nyquist's term must be real
 
 
 def short_exposure(frequency: Tensor, d_over_r0: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from unsmear.physics import zernike
 from unsmear.physics.seeds import normals
 
 _WAVES = 2048
-_PLASTIC = 1.324717957244746  # its inverse powers spread points evenly over a square
+_GOLDEN, _SILVER = (1 + math.sqrt(5)) / 2, 1 + math.sqrt(2)  # their multiples spread most evenly modulo 1
 _KOLMOGOROV = 0.0229 * 2 * math.pi ** (8 / 3)  # phase variance per κ^(-8/3) dκ at D/r0 = 1, κ in radians per radius
 
 
@@ -39,9 +39,13 @@ def _waves(order: int, device: torch.device) -> _Waves:
     # Tilt gathers variance as κ^(1/3) near 0, hence the cube; the pole reaches the highest modes.
     wavenumber = 6 * t**3 / (1.01 - t) ** 0.6
     width = wavenumber * (3 / t + 0.6 / (1.01 - t)) / _WAVES
-    amplitude = (_KOLMOGOROV * wavenumber ** (-8 / 3) * width).sqrt()
-    direction = math.pi * (index / _PLASTIC % 1)
-    place = (index / _PLASTIC**2 % 1) ** (3 / 8)  # a spherical wave weighs the path by u^(5/3)
+    direction = math.pi * (index * _GOLDEN % 1)
+    # A spherical wave weighs the path by u^(5/3), and short waves are placed accordingly. Long waves, which tilt, are
+    # placed evenly: near the scene they make the finest ripples, and a few strong ones there would show as stripes.
+    even, power = index * _SILVER % 1, 3 / 8 + 5 / 8 / (1 + (wavenumber / 4) ** 4)
+    place = even**power
+    path_share = 8 / 3 * power * place ** (8 / 3) / even
+    amplitude = (_KOLMOGOROV * wavenumber ** (-8 / 3) * width * path_share).sqrt()
     vector = 2 * wavenumber / place * torch.stack([direction.cos(), direction.sin()])
     coefficients = (zernike.of_plane_waves(order, wavenumber, direction) * amplitude).T
     coefficients = coefficients * (coefficients.abs() > 1e-12)  # denormal numbers are slow

@@ -146,18 +146,13 @@ class Turbulence:
         device = air.d_over_r0.device
         pupil = Pupil.resolving(self.d_over_r0)
         fy, fx = frequencies(rows, columns, device)
-        sensor = Sensor(pupil, air.d_over_r0, air.d_over_r0.new_full((1,), self.sampling), fy, fx)
         # The warp's interpolation blurs a little. The kernels give that back, so that fine detail matches theory.
-        motion = image_motion(air.d_over_r0, self.sampling).view(-1, 1, 1, 1)
+        motion = 0.427 * self.sampling * air.d_over_r0.view(-1, 1, 1, 1) ** (5 / 6)
         gain = 1 / (bicubic_loss(fy[:, None], motion) * bicubic_loss(fx, motion))
+        sensor = Sensor(pupil, air.d_over_r0, air.d_over_r0.new_full((1,), self.sampling), fy, fx, gain)
         ys, xs = rows.anchors(device) / self.aperture_px, columns.anchors(device) / self.aperture_px
         for coefficients in air.coefficients(pupil.order, ys, xs):
-            yield sensor.transfer(pupil.spread(coefficients)) * gain
-
-
-def image_motion(d_over_r0: Tensor, sampling: float) -> Tensor:
-    """The standard deviation of the tilt along one axis, in pixels."""
-    return 0.427 * sampling * d_over_r0 ** (5 / 6)
+            yield sensor.transfer(pupil.spread(coefficients))
 
 
 def full_precision(images: Tensor) -> torch.autocast:

@@ -54,19 +54,24 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
     """Blur (B, C, H, W), giving each pixel the bilinear blend of the four kernels around it. Borders are mirrored.
 
     `transfers` yields one (B, columns.count + 1, len(fy), len(fx)) for each row of anchors. Only two rows are held at
-    a time, so the work stays in cache and memory is a few copies of the picture whatever the kernels' size.
+    a time, so the work stays in cache and the kernels of a large picture never have to fit in memory together.
     """
     padded = light.index_select(3, columns.mirrored(light.device))
     bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
-    downward, rightward = rows.ramp(light)[:, None], columns.ramp(light)
+    downward, rightward = rows.ramp(light)[:, None, None], columns.ramp(light)
 
-    def convolved(spectra: Tensor, transfer: Tensor) -> Tensor:
-        tiles = torch.fft.irfft2(spectra * transfer[:, None], s=(rows.tile, columns.tile))
-        return tiles.narrow(-2, rows.reach, rows.size).narrow(-1, columns.reach, columns.size)
+    def edge(spectra: Tensor, *corners: Tensor) -> Tensor:
+        """Cells under the kernels of one vertical edge. Blending halfway through the inverse FFT saves work."""
+        top, bottom = (
+            torch.view_as_real(torch.fft.ifft(spectra * corner[:, None], dim=-2).narrow(-2, rows.reach, rows.size))
+            for corner in corners
+        )
+        tiles = torch.fft.irfft(torch.view_as_complex(top.lerp(bottom, downward)), columns.tile)
+        return tiles.narrow(-1, columns.reach, columns.size)
 
     blurred = []
-    for band, pair in zip(bands, pairwise(transfers), strict=True):
+    for band, (above, below) in zip(bands, pairwise(transfers), strict=True):
         spectra = torch.fft.rfft2(padded.index_select(2, band).unfold(3, columns.tile, columns.size).transpose(2, 3))
-        above, below = (convolved(spectra, row[:, :-1]).lerp(convolved(spectra, row[:, 1:]), rightward) for row in pair)
-        blurred.append(above.lerp(below, downward).transpose(2, 3).flatten(3))
+        left, right = edge(spectra, above[:, :-1], below[:, :-1]), edge(spectra, above[:, 1:], below[:, 1:])
+        blurred.append(left.lerp(right, rightward).transpose(2, 3).flatten(3))
     return torch.cat(blurred, 2)[..., : rows.length, : columns.length]

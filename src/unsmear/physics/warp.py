@@ -13,10 +13,11 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     Borders are mirrored. Bicubic may overshoot the input's range; use `mode="nearest"` for masks.
     """
     height, width = images.shape[-2:]
-    dx, dy = displacement.to(images).unbind(1)
-    x = (torch.arange(width).to(images) + 0.5 - width / 2 - dx) * (2 / width)
-    y = (torch.arange(height).to(images)[:, None] + 0.5 - height / 2 - dy) * (2 / height)
-    return F.grid_sample(images, torch.stack([x, y], -1), mode=mode, padding_mode="reflection", align_corners=False)
+    precise = images.to(torch.promote_types(images.dtype, torch.float32))
+    dx, dy = displacement.to(precise).unbind(1)
+    x = (torch.arange(width, device=images.device) + (1 - width) / 2 - dx) * (2 / width)
+    y = (torch.arange(height, device=images.device)[:, None] + (1 - height) / 2 - dy) * (2 / height)
+    return F.grid_sample(precise, torch.stack([x, y], -1), mode, "reflection", align_corners=False).to(images.dtype)
 
 
 def bicubic_loss(frequencies: Tensor, deviation: Tensor) -> Tensor:

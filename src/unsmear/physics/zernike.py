@@ -1,4 +1,4 @@
-"""Zernike polynomials, in the order and normalisation of Noll (1976). Mode j sits at index j - 2: piston is left out."""
+"""Zernike polynomials, ordered and normalised as by Noll (1976). Piston is left out: mode j has index j - 2."""
 
 import math
 
