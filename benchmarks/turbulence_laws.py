@@ -112,7 +112,7 @@ def main(output):
         (line,) = axis.plot(x, theory, linewidth=1)
         axis.plot(x, measured, "o", markersize=3.5, color=line.get_color(), label=label)
         error = (measured / theory - 1)[theory > 0.1]
-        print(f"{axis.get_title():32}{label:28}worst error {error[np.abs(error).argmax()]:+.1%}", flush=True)
+        print(f"{axis.get_title():36}{label:28}worst error {error[np.abs(error).argmax()]:+.1%}", flush=True)
 
     motion.set(title="Image motion", xlabel="D/r₀", ylabel="pixels per axis")
     transfer.set(title="Mean transfer function", xlabel="frequency, D/λ")
@@ -120,13 +120,13 @@ def main(output):
     time.set(title="Tilt correlation in time", xlabel="frames apart")
     strengths = np.array([0.5, 1, 2, 4, 7, 10])
     for sampling in (1, 2):
-        found = [image_motion(Turbulence(each, sampling, 200), 600) for each in strengths]
+        found = [image_motion(Turbulence(each, sampling, 200), 2000) for each in strengths]
         draw(motion, f"sampling {sampling}", strengths, *np.array([(m.mean(), t) for m, t in found]).T)
     for strength, sampling, frames in ((0.5, 2, 500), (1, 1, 1500), (2, 2, 2500), (5, 2, 1200), (10, 1, 1200)):
         label = f"D/r₀ {strength}, sampling {sampling}"
         draw(transfer, label, *mean_transfer(Turbulence(strength, sampling), frames, side=3))
     for number in (5, 20, 100):
-        draw(space, f"Fresnel number {number}", *tilt_correlation(Turbulence(1, 2, number), 2000, 10))
+        draw(space, f"Fresnel number {number}", *tilt_correlation(Turbulence(1, 2, number), 6000, 10))
     for frames in (2, 8):
         draw(time, f"coherence time {frames}", *frame_correlation(Turbulence(coherence_time=frames), 32, 300, 13))
     for axis in axes.flat:

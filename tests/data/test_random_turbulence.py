@@ -88,14 +88,15 @@ def test_blur_px_is_the_blur_that_was_applied(distribution):
 
 def test_the_target_keeps_the_sway_but_not_the_ripple():
     ramp = torch.linspace(0.2, 0.8, 128).expand(48, 1, 128, 128)  # on a ramp, brightness measures displacement
-    sample = TurbulenceDistribution(seeing=(1, 1), stacked=1, linear=0, footage=CLEAN)(ramp, 0)
+    faint_blur = {"d_over_r0": (0.1, 0.1), "sampling": (1, 1), "stacked": 0, "mixed": 0}
+    sample = TurbulenceDistribution(**faint_blur, jittered=0, linear=0, footage=CLEAN)(ramp, 0)
 
     def moved(first, second):
         return ((first - second) * 127 / 0.6)[..., 16:-16, 16:-16].square().mean().sqrt()
 
     assert moved(sample.target, ramp) == pytest.approx(column(sample, "sway").square().mean().sqrt().item(), rel=0.15)
     ripple = column(sample, "ripple").square().mean().sqrt().item()
-    assert moved(sample.degraded, sample.target) == pytest.approx(ripple, rel=0.2)
+    assert moved(sample.degraded, sample.target) == pytest.approx(ripple, rel=0.15)
 
 
 @pytest.mark.parametrize(

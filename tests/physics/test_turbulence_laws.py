@@ -73,8 +73,10 @@ def test_tilt_correlation_across_the_scene(fresnel_number):
 
 @pytest.mark.parametrize("coherence_time", [1, 3])
 def test_frames_are_correlated_as_set(coherence_time):
-    turbulence = Turbulence(1, coherence_time=coherence_time)
-    _, measured, theory = measure.frame_correlation(turbulence, videos=16, frames=150, lags=coherence_time + 1)
+    turbulence = Turbulence(1, 1, coherence_time=coherence_time)
+    _, measured, theory = measure.frame_correlation(
+        turbulence, videos=32, frames=100 * coherence_time, lags=coherence_time + 1
+    )
     assert_allclose(measured, theory, rtol=0.1)
 
 
