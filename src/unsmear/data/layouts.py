@@ -47,7 +47,7 @@ class SharpPicture:
 
 @dataclass(frozen=True)
 class Contents:
-    """One split of a folder. It holds `pairs` or `sharp` pictures, never both."""
+    """One split of a folder. `sharp` pictures are those that lie outside the pairs' folders."""
 
     pairs: list[Pair]
     sharp: list[SharpPicture]
@@ -66,7 +66,7 @@ class _File:
 
 
 def find_pairs(folder: Path, split: Split) -> Contents:
-    """List the pairs of one split below `folder`, or its sharp pictures if it has no pairs.
+    """List the pairs of one split below `folder`, and the sharp pictures that belong to none.
 
     Only names below `folder` mark a split, so pointing at a split's own folder selects all of it. "train" leaves out
     every test and validation folder. "test" leaves out training folders, and uses validation folders only where
@@ -90,7 +90,8 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     matched = {file.path for match in matches for file in match}
     alone = [file for file in files if file.path not in matched and file.split in wanted]
     if matches:
-        return Contents(pairs, [], [file.path for file in alone if file.side], len(matches) - len(pairs))
+        loose = [SharpPicture(file.path, _scene(file)) for file in alone if not file.side]
+        return Contents(pairs, loose, [file.path for file in alone if file.side], len(matches) - len(pairs))
     if any(file.side == "blur" for file in alone):  # meant as pairs, though none match
         return Contents([], [], [file.path for file in alone if file.side], 0)
     return Contents([], [SharpPicture(file.path, _scene(file)) for file in alone], [], len(files) - len(alone))

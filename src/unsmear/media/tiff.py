@@ -32,17 +32,21 @@ def read(path: Path) -> Picture:
         pages = [page.aspage() for page in file.pages if not page.aspage().is_reduced]
         if not pages:
             raise UnsmearError("it holds no full-size picture")
-        page = pages[0]
-        check_size(page.imagewidth, page.imagelength)
-        check_single(len(pages) * page.imagedepth)
-        colours = _COLOURS.get(PHOTOMETRIC(page.photometric))
-        if colours is None or (page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG):
-            raise UnsmearError(f"TIFF's {PHOTOMETRIC(page.photometric).name} colours are not supported: save it as RGB")
-        if page.samplesperpixel > colours + 1:
-            raise UnsmearError(f"it has {page.samplesperpixel} channels, and only colour and one alpha are supported")
-        if max(np.add(page.dataoffsets, page.databytecounts)) > file.filehandle.size:
-            raise UnsmearError("the file is truncated")
-        picture = Picture.from_array(_samples(page), _metadata(path, page), cmyk=colours == 4)
+        check_single(len(pages))
+        return read_page(path, pages[0])
+
+
+def read_page(path: Path, page: tifffile.TiffPage) -> Picture:
+    check_size(page.imagewidth, page.imagelength)
+    check_single(page.imagedepth)
+    colours = _COLOURS.get(PHOTOMETRIC(page.photometric))
+    if colours is None or (page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG):
+        raise UnsmearError(f"TIFF's {PHOTOMETRIC(page.photometric).name} colours are not supported: save it as RGB")
+    if page.samplesperpixel > colours + 1:
+        raise UnsmearError(f"it has {page.samplesperpixel} channels, and only colour and one alpha are supported")
+    if max(np.add(page.dataoffsets, page.databytecounts)) > page.parent.filehandle.size:
+        raise UnsmearError("the file is truncated")
+    picture = Picture.from_array(_samples(page), _metadata(path, page), cmyk=colours == 4)
     return from_palette(picture) if page.photometric == PHOTOMETRIC.PALETTE or page.bitspersample < 8 else picture
 
 
@@ -73,7 +77,13 @@ def _samples(page: tifffile.TiffPage) -> np.ndarray:
 
 
 def _metadata(path: Path, page: tifffile.TiffPage) -> Metadata:
-    tags = read_tags(path)
+    losses = ["its Photoshop layers were flattened"] if _PHOTOSHOP_LAYERS in page.tags else []
+    if page.parent.is_bigtiff and page.parent.byteorder == ">":  # the one kind whose directories Pillow misreads
+        tags = Image.Exif()
+        tags.update({tag.code: tag.value for tag in page.tags if isinstance(tag.value, int)})
+        losses.append("its descriptive tags could not be read")
+    else:
+        tags = read_tags(path)
     per_inch = {2: 1, 3: 2.54}.get(page.resolutionunit) if Base.XResolution in tags else None
     return Metadata(
         "TIFF",
@@ -90,7 +100,7 @@ def _metadata(path: Path, page: tifffile.TiffPage) -> Metadata:
         ),
         compressed=page.compression != COMPRESSION.NONE,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
-        losses=("its Photoshop layers were flattened",) if _PHOTOSHOP_LAYERS in page.tags else (),
+        losses=tuple(losses),
     )
 
 

@@ -72,7 +72,9 @@ class Tiler:
             else:
                 if result is None:
                     result = planes.new_zeros(count, height, width, tile.shape[1]).permute(0, 3, 1, 2)
-                _lay_over(result[batch, :, down, across], tile, above=down.start > 0, left=across.start > 0)
+                # The rims below and to the right are left for later tiles; `_lay_over` hides the other two.
+                kept = ..., slice(-_RIM if down.stop < height else None), slice(-_RIM if across.stop < width else None)
+                _lay_over(result[batch, :, down, across][kept], tile[kept], above=down.start > 0, left=across.start > 0)
             reach(done / len(tiles))
         assert result is not None
         return result

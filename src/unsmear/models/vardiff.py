@@ -31,8 +31,8 @@ class VarDiff(Model):
         down: Sequence[int] = DEPTHS_DOWN,
         up: Sequence[int] = DEPTHS_UP,
         latent_width: int = 16,
-        sigma: float = 0.15,
-        steps: int = 2,
+        sigma: float = 0.2,
+        steps: int = 1,
     ) -> None:
         super().__init__(
             widths=list(widths), down=list(down), up=list(up), latent_width=latent_width, sigma=sigma, steps=steps

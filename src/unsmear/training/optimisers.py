@@ -56,10 +56,11 @@ def adam(objective: Objective) -> list[Optimizer]:
 
 
 def muon_and_adam(objective: Objective, boost: float = 1) -> list[Optimizer]:
-    """Muon for the U-Net's inner convolutions and Adam for the rest. `boost` speeds what is outside the U-Net."""
+    """Muon for the U-Net's inner convolutions and Adam for the rest. `boost` speeds the side networks."""
     net = objective.model.get_submodule("net")
     inner = [p for name, p in net.named_parameters() if p.ndim == 4 and not name.startswith(("stem", "head"))]
-    outer = [p for p in net.parameters() if p not in set(inner)]
-    others = [p for p in trainable(objective) if p not in set(net.parameters())]
+    main = [p for name, p in objective.model.named_parameters() if name.startswith(("net.", "guide."))]
+    outer = [p for p in main if p not in set(inner)]
+    others = [p for p in trainable(objective) if p not in set(main)]
     groups: list[dict[str, Any]] = [{"params": outer}, {"params": others, "boost": boost}]
     return [Muon(inner), torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)]

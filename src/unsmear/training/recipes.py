@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from unsmear.data import random_motion, random_turbulence
+from unsmear.data import random_blur, random_motion, random_turbulence
+from unsmear.training.estimation import EstimatorObjective, blur_sizes
 from unsmear.training.fidelity import Fidelity, RestorerObjective
+from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
 from unsmear.training.optimisers import adam, muon_and_adam
 from unsmear.training.recipe import Recipe
 from unsmear.training.variational import ATVarDiffObjective, VarDiffObjective
@@ -50,8 +52,9 @@ TURBULENCE = replace(
 VARDIFF = replace(
     TURBULENCE,
     name="vardiff",
-    objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=1)),
+    objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
+    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
     labels=_blur_size,
     start="turbulence",
 )
@@ -70,5 +73,28 @@ AT_VARDIFF = Recipe(
     final_rate=5e-6,
 )
 SIMPLE_DDPM = replace(AT_VARDIFF, name="simple-ddpm", objective=partial(ATVarDiffObjective, latent=False))
+ESTIMATOR = Recipe(
+    name="estimator",
+    kind="any",
+    objective=EstimatorObjective,
+    optimisers=muon_and_adam,
+    distribution=random_blur.WIDE,
+    labels=blur_sizes,
+    batch=96,
+    crop=128,
+    margin=0,
+    zoom=(0.55, 1.15),
+    lettering=0.1,
+    pair_share=0,
+    repeats=8,
+    steps=7000,
+    rate=4e-3,
+    fine_tuning_rate=1.5e-3,
+    warmup=100,
+    decay="linear",
+    clip=2,
+    ema=0.995,
+)
 
-RECIPES = {recipe.name: recipe for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM)}
+RECIPES = {recipe.name: recipe for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR)}
+RECIPES |= {recipe.name: recipe for recipe in ID_BLAU_RECIPES}

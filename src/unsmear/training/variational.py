@@ -96,8 +96,8 @@ class VarDiffObjective(FidelityObjective):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         y = batch.degraded
         c, latent = self.latent_losses(self.model, 2 * y - 1, batch.labels)
-        # Half of the draws are the first step, which every sample takes; the rest cover the later ones, t ≥ 1/4.
-        t = (0.25 + 1.5 * torch.rand(len(y), device=y.device)).clamp(max=1)
+        # Three draws in four are the first step, which every sample takes; the rest cover the later ones, t ≥ 1/4.
+        t = (0.25 + 3 * torch.rand(len(y), device=y.device)).clamp(max=1)
         x = bridge_state(batch.target, y, torch.randn_like(y), t, self.model.config["sigma"])
         fidelity = self.compare(self.model.predict_clean(y, c, x, t), batch.target)
         return latent | fidelity | {"loss": fidelity["loss"] + latent["loss"]}

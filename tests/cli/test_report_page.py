@@ -1,0 +1,85 @@
+"""The before/after page, as headless Chromium draws it."""
+
+import io
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from unsmear.cli import report
+from unsmear.jobs.batch import Outcome
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+def opened(browser, path):
+    page, trouble = browser.new_page(viewport={"width": 900, "height": 800}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("request", lambda request: request.url.startswith(("data:", path.as_uri())) or trouble.append(request.url))
+    page.goto(path.as_uri(), wait_until="networkidle")
+    assert trouble == []
+    return page
+
+
+def share_of(page, colour):
+    shot = Image.open(io.BytesIO(page.locator(".view").screenshot())).convert("RGB")
+    return (np.abs(np.asarray(shot, int) - colour).max(2) < 30).mean()
+
+
+def test_slider_zoom_and_drag_change_what_is_drawn(browser, tmp_path):
+    Image.new("RGB", (300, 200), RED).save(tmp_path / "before.png")
+    after = Image.new("RGB", (300, 200), BLUE)
+    after.paste(GREEN, (120, 80, 180, 120))
+    after.save(tmp_path / "after.png")
+    report.write_report(tmp_path / "page.html", [Outcome(tmp_path / "before.png", tmp_path / "after.png")])
+    page = opened(browser, tmp_path / "page.html")
+    assert share_of(page, RED) == pytest.approx(0.5, abs=0.02)
+
+    box = page.locator(".view").bounding_box()
+
+    def drag(start, end):
+        page.mouse.move(box["x"] + start * box["width"], box["y"] + box["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(box["x"] + end * box["width"], box["y"] + box["height"] / 2, steps=3)
+        page.mouse.up()
+
+    drag(0.5, 0.2)
+    assert (share_of(page, RED), share_of(page, GREEN)) == pytest.approx((0.2, 0.04), abs=0.01)
+    page.locator(".zoom").fill("1")
+    assert share_of(page, GREEN) == pytest.approx(0.16, abs=0.01)
+    drag(0.9, 0.6)  # half of the square slides under the "before" side
+    assert share_of(page, GREEN) == pytest.approx(0.08, abs=0.01)
+
+
+def test_names_stay_text_and_private_details_stay_out(browser, cli, tmp_path, patch):
+    name = "<img src=x onerror=document.title='broken'>&amp; \"é\".tif"
+    (folder := tmp_path / "private").mkdir()
+    Image.fromarray(patch).save(folder / name, description="secret place")
+    (folder / "bad.png").touch()
+    assert cli("restore", folder, "--report", tmp_path / "page.html").code == 1
+    page = opened(browser, tmp_path / "page.html")
+    assert page.locator("h2").all_inner_texts() == [f"{name} 69×47", "bad.png"]
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [69, 69]
+    assert "private" not in page.content()
+    assert b"secret" not in bytes(
+        page.evaluate("[...atob(document.images[0].src.split(',')[1])].map(c => c.charCodeAt())")
+    )
+
+
+def test_a_large_batch_is_reduced_to_keep_the_page_usable(tmp_path, patch, monkeypatch):
+    monkeypatch.setattr(report, "_PAGE_PIXELS", patch[..., 0].size)
+    Image.fromarray(patch).save(path := tmp_path / "a.png")
+    report.write_report(tmp_path / "page.html", [Outcome(path, path)] * 2)
+    assert (tmp_path / "page.html").read_text("utf-8").count("reduced to 34×23") == 2

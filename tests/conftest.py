@@ -1,0 +1,56 @@
+"""Fixtures that every part's tests can use."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+from hypothesis import settings
+
+from unsmear.cli.app import main
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run the command line in this process."""
+
+    def run(*words):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        return Finished(stop.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def photo():
+    """A 400×600 photograph that no bundled model was trained on."""
+    picture = skimage.data.coffee()
+    picture.flags.writeable = False
+    return picture
+
+
+@pytest.fixture(scope="session")
+def streaked(photo):
+    """The photograph under 11 px of horizontal motion, made without the project's own simulator."""
+    picture = cv2.filter2D(photo, -1, np.full((1, 11), 1 / 11))
+    picture.flags.writeable = False
+    return picture
+
+
+@pytest.fixture(scope="session")
+def patch(streaked):
+    """A small blurred picture with odd, unequal sides."""
+    return streaked[210:257, 300:369]

@@ -1,0 +1,315 @@
+"""Files as people save them come back whole. Other libraries write the inputs and read the outputs."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import cv2
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL.ExifTags import GPS, IFD, Base
+
+import unsmear
+
+SETTINGS = {"kind": "motion", "scale": 1}
+ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><dc:title>Pier</dc:title></x:xmpmeta>'
+ARTIST = "Åse ©".encode()
+
+
+def restore(source, output=None, **options):
+    [outcome] = unsmear.restore_files(source, output, **SETTINGS, **options)
+    assert outcome.error is None
+    return outcome
+
+
+def expected(samples):
+    restored = unsmear.restore(samples, **SETTINGS)
+    assert not np.array_equal(restored, samples)
+    return restored
+
+
+def camera_exif(orientation=1):
+    exif = Image.Exif()
+    exif.update({Base.Make: "Maker", Base.Artist: ARTIST, Base.Orientation: orientation})
+    exif[IFD.Exif] = {Base.DateTimeOriginal: "2020:01:02 03:04:05", Base.ISOSpeedRatings: 400}
+    exif[IFD.GPSInfo] = {GPS.GPSLatitudeRef: "N"}
+    return exif
+
+
+def with_channels(rgb, channels):
+    alpha = np.linspace(0, np.iinfo(rgb.dtype).max, rgb[..., 0].size).reshape(*rgb.shape[:2], 1).astype(rgb.dtype)
+    return {1: rgb[..., 1], 2: np.dstack([rgb[..., 1], alpha]), 3: rgb, 4: np.dstack([rgb, alpha])}[channels].copy()
+
+
+def deep(samples):
+    return (samples * np.uint16(256)) + np.random.default_rng(0).integers(256, size=samples.shape, dtype=np.uint16)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("suffix", [".png", ".TIF"])
+def test_depth_grey_and_alpha_survive(tmp_path, patch, suffix, bits, channels):
+    samples = with_channels(deep(patch) if bits == 16 else patch, channels)
+    source = tmp_path / f"a{suffix}"
+    if suffix == ".png":
+        source.write_bytes(imagecodecs.png_encode(samples))
+    else:
+        extra = {"extrasamples": ["unassalpha"]} if channels in (2, 4) else {}
+        tifffile.imwrite(
+            source, samples, photometric="rgb" if channels > 2 else "minisblack", compression="lzw", **extra
+        )
+    outcome = restore(source)
+    result = imagecodecs.imread(outcome.target, codec="png" if suffix == ".png" else "tiff")
+    assert (outcome.target.name, outcome.losses, result.dtype) == (f"a.restored{suffix}", (), samples.dtype)
+    np.testing.assert_array_equal(result, expected(samples))
+    if channels in (2, 4):
+        np.testing.assert_array_equal(result[..., -1], samples[..., -1])
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"planarconfig": "separate"},
+        {"byteorder": ">"},
+        {"bigtiff": True},
+        {"bigtiff": True, "byteorder": ">"},
+        {"tile": (16, 16), "compression": "zlib", "predictor": True},
+    ],
+    ids=str,
+)
+def test_every_tiff_layout_gives_one_result(tmp_path, patch, layout):
+    samples = deep(patch)
+    stored = np.moveaxis(samples, 2, 0) if "planarconfig" in layout else samples
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", **layout)
+    np.testing.assert_array_equal(tifffile.imread(restore(tmp_path / "a.tif").target), expected(samples))
+
+
+def test_white_is_zero_tiff_is_shown_the_same_way_round(tmp_path, patch):
+    tifffile.imwrite(tmp_path / "a.tif", 255 - patch[..., 0], photometric="miniswhite")
+    np.testing.assert_array_equal(Image.open(restore(tmp_path / "a.tif").target), expected(patch[..., 0]))
+
+
+def test_tall_tiff_is_written_in_several_strips(tmp_path):
+    samples = np.random.default_rng(0).integers(65536, size=(700, 600, 3), dtype=np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(samples))
+    target = restore(tmp_path / "a.png", strength=0, format="tif").target
+    assert len(tifffile.TiffFile(target).pages[0].dataoffsets) > 1
+    np.testing.assert_array_equal(cv2.imread(str(target), cv2.IMREAD_UNCHANGED)[..., ::-1], samples)
+
+
+def test_float_tiff_keeps_its_range(tmp_path, patch):
+    unit = (patch / patch.max()).astype(np.float32)
+    tifffile.imwrite(tmp_path / "a.tif", unit * 4096, photometric="rgb")
+    np.testing.assert_allclose(tifffile.imread(restore(tmp_path / "a.tif").target) / 4096, expected(unit), atol=1e-6)
+
+
+@pytest.mark.parametrize(("suffix", "channels"), [(".webp", 3), (".webp", 4), (".bmp", 1), (".bmp", 3), (".bmp", 4)])
+def test_webp_and_bmp(tmp_path, patch, suffix, channels):
+    samples, source = with_channels(patch, channels), tmp_path / f"a{suffix}"
+    if suffix == ".bmp":
+        source.write_bytes(imagecodecs.bmp_encode(samples))
+    else:
+        Image.fromarray(samples).save(source, lossless=True, exact=True)
+    np.testing.assert_array_equal(Image.open(restore(source).target), expected(samples))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp"])
+def test_palette_is_restored_as_its_colours_with_a_warning(tmp_path, patch, suffix):
+    indexed = Image.fromarray(patch).quantize(200)
+    indexed.save(source := tmp_path / f"a{suffix}")
+    outcome = restore(source)
+    np.testing.assert_array_equal(Image.open(outcome.target), expected(np.asarray(indexed.convert("RGB"))))
+    assert "palette" in outcome.losses[0]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp"])
+def test_one_bit_picture(tmp_path, patch, suffix):
+    bilevel = Image.fromarray(patch[..., 0] > 150)
+    bilevel.save(source := tmp_path / f"a{suffix}")
+    result = Image.open(restore(source, tmp_path / "b.png", strength=1e-6).target)
+    np.testing.assert_array_equal(result, bilevel.convert("L"))
+
+
+def test_transparent_palette_entry_becomes_alpha(tmp_path, patch):
+    indexed = Image.fromarray(patch).quantize(16)
+    indexed.save(tmp_path / "a.png", transparency=3)
+    alpha = Image.open(restore(tmp_path / "a.png").target).getchannel("A")
+    np.testing.assert_array_equal(np.asarray(alpha) == 0, np.asarray(indexed) == 3)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_cmyk_stays_cmyk_and_gets_sharper(tmp_path, photo, streaked, suffix):
+    def inks(rgb):  # with half of the grey moved to the black plate
+        black = (255 - rgb.max(2, keepdims=True)) // 2
+        return np.dstack([255 - rgb - black, black])[120:312, 200:456]
+
+    options = {"quality": 98} if suffix == ".jpg" else {}
+    Image.frombytes("CMYK", (256, 192), inks(streaked).tobytes()).save(source := tmp_path / f"a{suffix}", **options)
+    result = Image.open(restore(source).target)
+    assert result.mode == "CMYK"
+    assert cv2.PSNR(np.asarray(result), inks(photo)) > cv2.PSNR(inks(streaked), inks(photo)) + 1
+
+
+@pytest.mark.parametrize("target", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("source", [".jpg", ".png", ".tif", ".webp"])
+def test_icc_exif_and_xmp_survive_between_any_formats(tmp_path, patch, source, target):
+    exif, text = camera_exif(), PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", XMP.decode())
+    if source == ".tif":
+        exif[Base.XMLPacket] = XMP
+    Image.fromarray(patch).save(tmp_path / f"a{source}", icc_profile=ICC, exif=exif.tobytes(), xmp=XMP, pnginfo=text)
+    outcome = restore(tmp_path / f"a{source}", tmp_path / f"b{target}")
+    result = Image.open(outcome.target)
+    tags = result.getexif()
+    assert (result.info["icc_profile"], result.info["xmp"], outcome.losses) == (ICC, XMP, ())
+    assert (tags[Base.Make], tags[Base.Artist].encode("latin-1")) == ("Maker", ARTIST)
+    assert tags.get_ifd(IFD.Exif)[Base.DateTimeOriginal] == "2020:01:02 03:04:05"
+    assert tags.get_ifd(IFD.GPSInfo)[GPS.GPSLatitudeRef] == "N"
+
+
+@pytest.mark.parametrize("target", [".png", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_picture_is_restored_and_shown_upright(tmp_path, patch, orientation, target):
+    Image.fromarray(patch).save(source := tmp_path / "a.png", exif=camera_exif(orientation))
+    shown = np.asarray(ImageOps.exif_transpose(Image.open(source)))
+    result = Image.open(restore(source, tmp_path / f"b{target}").target)
+    assert result.getexif()[Base.Orientation] == (orientation if target == ".png" else 1)
+    np.testing.assert_array_equal(ImageOps.exif_transpose(result), expected(shown))
+
+
+def test_jpeg_keeps_its_exif_bytes_caption_and_resolution(tmp_path, patch):
+    caption = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", 10) + b"\x1c\x02\x78\0\x05Quay."
+    extra = b"\xff\xed" + struct.pack(">H", len(caption) + 2) + caption
+    Image.fromarray(patch).save(
+        source := tmp_path / "a.JPEG", exif=camera_exif(6), dpi=(300, 300), extra=extra, comment="hi"
+    )
+    before, after = Image.open(source), Image.open(restore(source).target)
+    assert after.size == before.size
+    for key in ("exif", "dpi", "photoshop", "comment"):
+        assert after.info[key] == before.info[key]
+
+
+def test_png_keeps_its_gamma_and_text(tmp_path, patch):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", struct.pack(">I", 100000))
+    chunks.add_text("Title", "Pier")
+    Image.fromarray(patch).save(tmp_path / "a.png", pnginfo=chunks, dpi=(254, 254))
+    assert Image.open(restore(tmp_path / "a.png").target).info == {"gamma": 1.0, "Title": "Pier", "dpi": (254, 254)}
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("quality", [30, 97, 100])
+def test_jpeg_is_never_quantised_more_coarsely(tmp_path, patch, quality, mode):
+    Image.fromarray(patch).convert(mode).save(source := tmp_path / "a.jpg", quality=quality)
+    before, after = Image.open(source), Image.open(restore(source).target)
+    assert after.mode == mode
+    for (*_, old), (_, across, down, new) in zip(before.layer, after.layer, strict=True):
+        assert (across, down) == (1, 1)
+        assert (np.array(after.quantization[new]) <= before.quantization[old]).all()
+
+
+def test_quality_can_be_chosen(tmp_path, patch):
+    Image.fromarray(patch).save(tmp_path / "a.jpg", quality=100)
+    Image.fromarray(patch).save(reference := io.BytesIO(), "JPEG", quality=60)
+    assert Image.open(restore(tmp_path / "a.jpg", quality=60).target).quantization == Image.open(reference).quantization
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".png"])
+def test_strength_zero_changes_no_pixel(tmp_path, patch, suffix):
+    Image.fromarray(patch).save(source := tmp_path / f"a{suffix}")
+    np.testing.assert_array_equal(Image.open(restore(source, strength=0).target), Image.open(source))
+
+
+def test_what_jpeg_cannot_hold_is_reported(tmp_path, patch):
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(with_channels(deep(patch), 4)))
+    outcome = restore(tmp_path / "a.png", format="jpg")
+    assert ["16-bit" in outcome.losses[0], "transparency" in outcome.losses[1]] == [True, True]
+    assert min(Image.open(outcome.target).getpixel((0, 0))) > 250
+
+
+def test_a_misnamed_file_keeps_its_real_format(tmp_path, patch):
+    Image.fromarray(samples := with_channels(patch, 4)).save(tmp_path / "a.jpg", "PNG")
+    np.testing.assert_array_equal(Image.open(restore(tmp_path / "a.jpg").target), expected(samples))
+
+
+def test_damaged_exif_does_not_stop_a_picture(tmp_path, patch):
+    Image.fromarray(patch).save(tmp_path / "a.jpg", exif=b"Exif\0\0nonsense")
+    assert Image.open(restore(tmp_path / "a.jpg").target).size == patch.shape[1::-1]
+
+
+def test_heic_becomes_an_upright_jpeg(tmp_path):
+    # Stored 64×48 with a red left half and a blue right half, to be shown after a quarter turn clockwise.
+    result = Image.open(restore(Path(__file__).with_name("turned.heic"), tmp_path).target)
+    shown = np.asarray(ImageOps.exif_transpose(result))
+    assert (result.format, result.getexif()[Base.Make], shown.shape) == ("JPEG", "Maker", (64, 48, 3))
+    assert "icc_profile" in result.info
+    assert (shown[8, 24].argmax(), shown[56, 24].argmax()) == (0, 2)
+
+
+def test_raw_becomes_an_upright_16_bit_tiff(tmp_path):
+    mosaic = np.full((64, 96), 2000, np.uint16)
+    mosaic[::2, :48:2] = mosaic[1::2, 49::2] = 40000  # red on the left, blue on the right
+    tags = [
+        (Base.Make, "s", 0, "Maker"),
+        (Base.Orientation, "H", 1, 6),
+        (Base.DNGVersion, "B", 4, (1, 4, 0, 0)),
+        (Base.CFARepeatPatternDim, "H", 2, (2, 2)),
+        (33422, "B", 4, (0, 1, 1, 2)),
+        (Base.AsShotNeutral, "2I", 3, (1, 1) * 3),
+    ]
+    tifffile.imwrite(tmp_path / "a.DNG", mosaic, photometric="cfa", extratags=tags, metadata=None)
+    target = restore(tmp_path / "a.DNG").target
+    result, page = tifffile.imread(target), tifffile.TiffFile(target).pages[0]
+    assert (target.name, result.dtype, result.shape) == ("a.restored.tif", np.uint16, (96, 64, 3))
+    assert (result[16, 32].argmax(), result[80, 32].argmax()) == (0, 2)
+    assert (page.tags["Make"].value, page.tags["Orientation"].value, bool(page.iccprofile)) == ("Maker", 1, True)
+
+
+def _huge_png(path, picture):
+    data = bytearray(imagecodecs.png_encode(np.ascontiguousarray(picture)))
+    data[16:24] = struct.pack(">II", 20000, 20000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    path.write_bytes(data)
+
+
+def _huge_jpeg(path, picture):
+    Image.fromarray(picture).save(path)
+    path.write_bytes(
+        path.read_bytes().replace(struct.pack(">HH", *picture.shape[:2]), struct.pack(">HH", 20000, 20000), 1)
+    )
+
+
+def _truncated(path, picture):
+    Image.fromarray(picture).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def _two_frames(path, picture):
+    Image.fromarray(picture).save(path, save_all=True, append_images=[Image.fromarray(255 - picture)])
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.png", _huge_png, "250 megapixels"),
+        ("a.jpg", _huge_jpeg, "250 megapixels"),
+        *[(f"a.{suffix}", _truncated, "truncated") for suffix in ("jpg", "png", "tif", "bmp")],
+        ("a.webp", _truncated, "damaged"),
+        *[(f"a.{suffix}", _two_frames, "2 pictures") for suffix in ("png", "tif", "webp")],
+        ("a.jpg", lambda path, _: path.touch(), "empty"),
+        ("a.jpg", lambda path, _: path.write_text("<html>Not found</html>"), "not a JPEG"),
+        ("a.nef", lambda path, _: path.write_text("nothing that a camera wrote"), "damaged"),
+        ("a.tif", lambda path, _: tifffile.imwrite(path, np.full((8, 8), np.nan, np.float32)), "NaN"),
+        ("a.tif", lambda path, _: tifffile.imwrite(path, np.zeros((8, 8), np.int32)), "int32"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, patch, name, make, cause):
+    make(tmp_path / name, patch)
+    [outcome] = unsmear.restore_files(tmp_path / name, **SETTINGS)
+    assert cause in outcome.error
+    assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -1,0 +1,174 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import unsmear
+from unsmear.data.crops import Crops
+from unsmear.training import recipes
+from unsmear.training.batches import batches
+from unsmear.training.checkpoint import load_checkpoint
+from unsmear.training.sources import find_sources
+from unsmear.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+TINY = {"batch": 2, "crop": 32, "width": 0.125, "device": "cpu"}
+TINY_WORDS = [word for name, value in TINY.items() for word in (f"--{name}", str(value))]
+
+
+def state_of(run):
+    return load_checkpoint(run)[1]
+
+
+def assert_same_run(first, second, **tolerance):
+    for part in ("objective", "average"):
+        torch.testing.assert_close(state_of(first)[part], state_of(second)[part], **tolerance or {"rtol": 0, "atol": 0})
+
+
+@pytest.mark.parametrize("recipe", ["motion", "at-vardiff"])
+def test_ten_steps_and_ten_resumed_equal_twenty(pictures, tmp_path, recipe):
+    unsmear.train(recipe, pictures, tmp_path / "whole", steps=20, **TINY)
+    unsmear.train(recipe, pictures, tmp_path / "parts", steps=10, **TINY)
+    halfway = state_of(tmp_path / "parts")["average"]
+    unsmear.train(recipe, pictures, tmp_path / "parts", steps=20, resume=True, device="cpu")
+    assert_same_run(tmp_path / "whole", tmp_path / "parts")
+    assert any(not torch.equal(halfway[name], x) for name, x in state_of(tmp_path / "parts")["average"].items())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_killed_run_resumes_to_the_same_weights(pictures, tmp_path, cli):
+    words = ["train", "motion", str(pictures), "--steps", "12", "--anneal", *TINY_WORDS]
+    die_while_saving = f"""
+import os, torch
+from unsmear.cli.app import main
+save = torch.save
+def dying(state, file):
+    if state["step"] == 6:
+        file.write(b"half a checkpoint"); file.flush(); os.kill(os.getpid(), {int(signal.SIGKILL)})
+    save(state, file)
+torch.save = dying
+main()
+"""
+    killed = subprocess.run(
+        [sys.executable, "-c", die_while_saving, *words, "-o", tmp_path / "killed", "--save-seconds", "0"]
+    )
+    assert (killed.returncode, state_of(tmp_path / "killed")["step"]) == (-signal.SIGKILL, 5)
+    assert cli(*words, "-o", tmp_path / "killed", "--resume").code == 0
+    assert cli(*words, "-o", tmp_path / "whole").code == 0
+    assert_same_run(tmp_path / "killed", tmp_path / "whole")
+    assert sorted(os.listdir(tmp_path / "killed")) == ["checkpoint.pt", "model.safetensors", "tensorboard"]
+
+
+def test_two_processes_take_the_steps_of_one(pictures, tmp_path):
+    """Both see the same crops, so only rounding differs. Without averaged gradients the runs would part at once."""
+    words = ["train", "motion", pictures, "--steps", "4", "--anneal", *TINY_WORDS, "-o", tmp_path / "two"]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
+    done = subprocess.run(
+        [*launcher, "--local-addr", "127.0.0.1", "-m", "unsmear", *words], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, f"{tmp_path / 'two/model.safetensors'}\n"), done.stderr
+    assert unsmear.load(tmp_path / "two").card["hardware"].startswith("2 ×")
+    unsmear.train("motion", pictures, tmp_path / "one", steps=4, anneal=True, **TINY)
+    one, two = (state_of(tmp_path / run)["objective"]["model.net.head.weight"].flatten() for run in ("one", "two"))
+    assert torch.cosine_similarity(one, two, 0) > 0.99
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(pictures, tmp_path, cli, monkeypatch):
+    learn = Trainer.learn
+
+    def poisoned(self, batch, elapsed):
+        return learn(self, replace(batch, target=batch.target / 0) if self.step == 3 else batch, elapsed)
+
+    monkeypatch.setattr(Trainer, "learn", poisoned)
+    done = cli("train", "motion", pictures, "-o", tmp_path, "--steps", "9", "--save-seconds", "0", *TINY_WORDS)
+    assert (done.code, "NaN or infinite by step 4. The checkpoint of step 3 is kept" in done.err) == (1, True)
+    assert all(weight.isfinite().all() for weight in state_of(tmp_path)["objective"].values())
+    assert unsmear.load(tmp_path).card["steps"] == 3
+
+
+def test_one_command_fine_tunes_a_bundled_model_and_leaves_curves(pictures, tmp_path, cli, patch):
+    before = torch.get_rng_state()
+    words = ["--from", "motion", "--minutes", "0.005", "--batch", "2", "--crop", "32", "--device", "cpu"]
+    assert cli("train", "motion", pictures, "-o", tmp_path, *words).code == 0
+    assert torch.equal(torch.get_rng_state(), before)
+    tuned = unsmear.load(tmp_path)
+    assert tuned.card["started_from"] == unsmear.load("motion").card
+    assert {"psnr", "psnr_input"} <= tuned.card["validation"].keys()
+    assert 30 < cv2.PSNR(*(unsmear.restore(patch / 1.0, model=model, scale=1) for model in (tuned, "motion"))) < 300
+    tags = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()
+    assert ({"train/loss", "validation/psnr"} <= set(tags["scalars"]), len(tags["images"])) == (True, 1)
+
+    again = cli("train", "motion", pictures, "-o", tmp_path, *words)
+    assert (again.code, "--resume" in again.err) == (1, True)
+    changed = cli("train", "motion", pictures, "-o", tmp_path, "--resume", "--batch", "4")
+    assert (changed.code, "batch cannot change" in changed.err) == (2, True)
+
+
+def test_a_stored_run_of_format_1_resumes(pictures, tmp_path):
+    shutil.copy(Path(__file__).with_name("format-1.pt"), tmp_path / "checkpoint.pt")
+    stored = state_of(tmp_path)
+    tuned = unsmear.load(unsmear.train("motion", pictures, tmp_path, steps=3, resume=True, device="cpu"))
+    assert (stored["step"], tuned.card["steps"]) == (2, 3)
+    torch.testing.assert_close(tuned.state_dict(), stored["average"], atol=2e-3, rtol=0, check_stride=False)
+
+
+def test_a_damaged_checkpoint_is_named(pictures, tmp_path, cli):
+    (tmp_path / "checkpoint.pt").write_bytes(b"PK\3\4 cut short")
+    done = cli("train", "motion", pictures, "-o", tmp_path, "--resume")
+    assert (done.code, "checkpoint.pt: not a readable checkpoint" in done.err) == (1, True)
+
+
+@pytest.fixture
+def pairs(tmp_path, photo):
+    """GoPro's layout, in which each blurred picture is the negative of its sharp one."""
+    for clip in ("train/GOPR0001_07_00", "train/GOPR0002_07_00", "train/GOPR0003_07_00", "test/GOPR0004_07_00"):
+        for side, picture in (("sharp", photo[:60, :70]), ("blur", 255 - photo[:60, :70])):
+            (folder := tmp_path / "gopro" / clip / side).mkdir(parents=True)
+            for frame in ("000001.png", "000002.png"):
+                Image.fromarray(picture).save(folder / frame)
+    return tmp_path / "gopro"
+
+
+def test_validation_shares_no_clip_with_training_and_neither_sees_the_test_set(pairs):
+    training, held_out = ({pair.blur.parts[-3] for pair in part.pairs} for part in find_sources([pairs]))
+    assert (len(held_out), training & held_out) == (1, set())
+    assert training | held_out == {"GOPR0001_07_00", "GOPR0002_07_00", "GOPR0003_07_00"}
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_batches_mix_aligned_pairs_with_simulated_ones(pairs, pictures, together):
+    if together:
+        shutil.copytree(pictures, pairs / "photographs")
+    sources, _ = find_sources([pairs] if together else [pairs, pictures])
+    batch = next(batches(replace(recipes.AT_VARDIFF, batch=12, crop=32), sources, 0, CPU))
+    negative = (batch.degraded + batch.target - 1).abs().amax((1, 2, 3)) < 1e-4
+    assert 0 < negative.sum() < 12
+    assert torch.equal(batch.labels[:, 0].isnan(), negative)
+
+
+def test_bad_data_is_named_before_training_starts(pairs, tmp_path):
+    (pairs / "train/GOPR0001_07_00/sharp/000002.png").unlink()
+    with pytest.raises(unsmear.UnsmearError, match=r"no single partner, such as .*000002\.png"):
+        unsmear.train("motion", pairs, tmp_path / "run", **TINY)
+    assert not (tmp_path / "run").exists()
+
+
+def test_data_that_does_not_fit_in_memory_is_read_again(pictures, tmp_path):
+    shutil.copy(pictures / "cup.jpg", path := tmp_path / "cup.jpg")
+    held, streamed = Crops(10**6), Crops(1000)
+    first, second = (crops.sharp(path, 32, (0.5, 1), np.random.default_rng(0)) for crops in (held, streamed))
+    np.testing.assert_array_equal(first, second)
+    path.unlink()
+    assert held.sharp(path, 32, (1, 1), np.random.default_rng(0)).shape == (32, 32, 3)
+    with pytest.raises(unsmear.UnsmearError, match=r"cup\.jpg"):
+        streamed.sharp(path, 32, (1, 1), np.random.default_rng(0))
