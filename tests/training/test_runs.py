@@ -1,4 +1,3 @@
-import os
 import shutil
 import signal
 import subprocess
@@ -66,7 +65,11 @@ main()
     assert cli(*words, "-o", tmp_path / "killed", "--resume").code == 0
     assert cli(*words, "-o", tmp_path / "whole").code == 0
     assert_same_run(tmp_path / "killed", tmp_path / "whole")
-    assert sorted(os.listdir(tmp_path / "killed")) == ["checkpoint.pt", "model.safetensors", "tensorboard"]
+    assert sorted(path.name for path in (tmp_path / "killed").iterdir()) == [
+        "checkpoint.pt",
+        "model.safetensors",
+        "tensorboard",
+    ]
 
 
 def test_two_processes_take_the_steps_of_one(pictures, tmp_path):

@@ -90,7 +90,8 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     matched = {file.path for match in matches for file in match}
     alone = [file for file in files if file.path not in matched and file.split in wanted]
     if matches:
-        loose = [SharpPicture(file.path, _scene(file)) for file in alone if not file.side]
+        stems = {blur.path.stem for blur, _ in matches}  # a namesake elsewhere is some restorer's output, not a truth
+        loose = [SharpPicture(f.path, _scene(f)) for f in alone if not f.side and f.path.stem not in stems]
         return Contents(pairs, loose, [file.path for file in alone if file.side], len(matches) - len(pairs))
     if any(file.side == "blur" for file in alone):  # meant as pairs, though none match
         return Contents([], [], [file.path for file in alone if file.side], 0)
