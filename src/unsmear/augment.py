@@ -135,7 +135,7 @@ class RandomTurbulence(_RandomDegradation):
         optics: Other fields of `Turbulence`, such as `sampling`.
     """
 
-    def __init__(self, d_over_r0: tuple[float, float] = (0.5, 3.0), *, p: float = 1.0, **optics: Any) -> None:
+    def __init__(self, d_over_r0: tuple[float, float] = (0.5, 2.0), *, p: float = 1.0, **optics: Any) -> None:
         super().__init__(p)
         require_range("d_over_r0", d_over_r0, 0, MAX_D_OVER_R0)
         self.d_over_r0 = d_over_r0

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from unsmear.errors import UnsmearError, cause
 from unsmear.media import exif
-from unsmear.media.picture import check_size, to_tensor
+from unsmear.media.picture import check_size
+from unsmear.media.video_samples import Converter, bits, is_grey
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"})
 COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
@@ -71,26 +73,18 @@ class Video:
 
     def frames(self) -> Iterator[Frame]:
         """Decode from the start, one frame at a time. A broken file gives what it can, then `DamagedVideo`."""
-        from av.video.reformatter import VideoReformatter
-
-        reformatter, count, following = VideoReformatter(), 0, Fraction(0)
+        converter, count, following = Converter(), 0, Fraction(0)
         with open_container(self.path) as container:
             try:
                 for decoded in _decode(container, container.streams[self.stream_index], self.rate):
                     time = following if decoded.pts is None else decoded.pts * self.time_base
                     duration = decoded.duration * self.time_base or 1 / self.rate
                     count, following = count + 1, time + duration
-                    yield Frame(self._image(decoded, reformatter), time, duration)
+                    stored = converter.to_image(decoded, self.stored_size).permute(1, 2, 0).numpy()
+                    upright = exif.upright(stored, self.orientation).transpose(2, 0, 1)
+                    yield Frame(torch.from_numpy(upright.copy()), time, duration)
             except DamagedVideo as error:
                 raise DamagedVideo(f"{error} after {count} frames") from error
-
-    def _image(self, decoded: Any, reformatter: Any) -> Tensor:
-        if self.channels == 1:
-            format = "gray" if self.bits <= 8 else "gray16le"
-        else:  # 8-bit RGB cannot hold every 8-bit YUV colour
-            format = "rgb24" if self.bits <= 8 and is_rgb(decoded.format) else "rgb48le"
-        converted = reformatter.reformat(decoded, *self.stored_size, format, interpolation=careful_conversion())
-        return to_tensor(exif.upright(np.atleast_3d(converted.to_ndarray()), self.orientation)).contiguous()
 
 
 def open_video(path: Path) -> Video:
@@ -104,11 +98,10 @@ def open_video(path: Path) -> Video:
         first = next(_decode(container, stream, rate), None)
         if first is None:
             raise UnsmearError("it holds no frames")
-        colours = [component for component in first.format.components if not component.is_alpha]
-        side_data = {each.type.name: each for each in first.side_data}
+        side_data = {kind.name: data for kind, data in first.side_data.items()}
         matrix = side_data.get("DISPLAYMATRIX")
         losses = {
-            "its transparency was left out": len(colours) < len(first.format.components) > 1,
+            "its transparency was left out": len(first.format.components) in (2, 4),
             "its interlaced frames were treated as progressive": first.interlaced_frame,
             "its HDR mastering, 3D or 360° metadata was left out": side_data.keys() & _UNKEPT_SIDE_DATA,
         }
@@ -120,8 +113,8 @@ def open_video(path: Path) -> Video:
             time_base=Fraction(stream.time_base),
             frame_count=stream.frames or max(1, round((container.duration or 0) / 1e6 * rate)),
             pixel_format=first.format.name,
-            bits=max(component.bits for component in first.format.components),
-            channels=1 if len(colours) == 1 and not is_rgb(first.format) else 3,
+            bits=bits(first.format),
+            channels=1 if is_grey(first.format) else 3,
             lossless=stream.codec.name == "rawvideo" or (stream.codec.lossless and not stream.codec.lossy),
             colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
             pixel_aspect=stream.sample_aspect_ratio or None,
@@ -139,17 +132,6 @@ def open_container(path: Path) -> Any:
     except av.FFmpegError as error:
         unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
         raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
-
-
-def is_rgb(format: Any) -> bool:
-    return format.is_rgb or format.has_palette
-
-
-def careful_conversion() -> Any:
-    """swscale's defaults trade a level or two for speed."""
-    from av.video.reformatter import Interpolation as Flag
-
-    return Flag.BICUBIC | Flag.ACCURATE_RND | Flag.FULL_CHR_H_INT | Flag.FULL_CHR_H_INP
 
 
 def _decode(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:

@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media import exif
 from unsmear.media.files import atomic
-from unsmear.media.picture import to_samples
-from unsmear.media.video import VIDEO_SUFFIXES, DamagedVideo, Frame, Video, careful_conversion, is_rgb, open_container
+from unsmear.media.video import VIDEO_SUFFIXES, DamagedVideo, Frame, Video, open_container
+from unsmear.media.video_samples import FULL, LIMITED, Converter, bits, is_grey, is_rgb
 
 _OPTIONS = {
     "libx264": {"crf": "14", "preset": "fast"},  # transparent to the eye
@@ -22,8 +22,7 @@ _OPTIONS = {
     "ffv1": {},
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
-# ITU-T H.273 codes, and FFmpeg's for the range.
-_BT709, _SRGB_TRANSFER, _RGB, _LIMITED, _FULL = 1, 13, 0, 1, 2
+_RGB, _BT709, _SRGB_TRANSFER = 0, 1, 13  # ITU-T H.273 codes
 
 
 def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) -> list[str]:
@@ -86,13 +85,12 @@ class _Track:
         self.tags = _colour_tags(context.format, like)
         for tag, value in self.tags.items():
             setattr(context, tag, value)
-        if like and like.bits > (bits := context.format.components[0].bits):
-            self.losses.append(f"its {like.bits}-bit samples became {bits} bits")
+        if like and like.bits > bits(context.format):
+            self.losses.append(f"its {like.bits}-bit samples became {bits(context.format)} bits")
 
     def packets(self, frames: Iterator[Frame]) -> Iterator[Any]:
-        from av.video.reformatter import VideoReformatter
-
-        reformatter, durations, last = VideoReformatter(), {}, None
+        converter, last = Converter(), None
+        durations: dict[int, int] = {}
 
         def encode(frame: Any) -> Iterator[Any]:
             for packet in self.stream.encode(frame):
@@ -101,7 +99,7 @@ class _Track:
 
         try:
             for frame in frames:
-                stored = self._stored(frame, reformatter)
+                stored = self._stored(frame, converter)
                 ticks = round(frame.time / self.tick)
                 stored.pts = last = ticks if last is None else max(ticks, last + 1)
                 stored.time_base, self.end = self.tick, frame.time + frame.duration
@@ -113,22 +111,12 @@ class _Track:
             self.damage = damage
         yield from encode(None)
 
-    def _stored(self, frame: Frame, reformatter: Any) -> Any:
-        import av
-
+    def _stored(self, frame: Frame, converter: Converter) -> Any:
         if frame.image.shape != self.shape:
             raise UsageError(f"frames must keep their shape of {tuple(self.shape)}, got {tuple(frame.image.shape)}")
-        format = self.stream.codec_context.format
-        deep = format.name not in ("gray", "bgr0")
-        samples = exif.as_stored(to_samples(frame.image, np.dtype(np.uint16 if deep else np.uint8)), self.orientation)
-        if format.name.startswith("gray"):
-            raw = av.VideoFrame.from_ndarray(np.ascontiguousarray(samples[..., 0]), format.name)
-        else:
-            colour = np.ascontiguousarray(np.broadcast_to(samples, (*samples.shape[:2], 3)))
-            raw = av.VideoFrame.from_ndarray(colour, "rgb48le" if deep else "rgb24")
-        for tag, value in self.tags.items():  # the conversion to YUV follows these
-            setattr(raw, tag, value)
-        return reformatter.reformat(raw, format=format.name, interpolation=careful_conversion())
+        stored = exif.as_stored(frame.image.detach().float().cpu().permute(1, 2, 0).numpy(), self.orientation)
+        image = torch.from_numpy(stored.transpose(2, 0, 1).copy())
+        return converter.to_frame(image, self.stream.codec_context.format, self.tags)
 
 
 def _pixel_format(context: Any, channels: int, like: Video | None) -> str:
@@ -158,11 +146,11 @@ def _colour_tags(format: Any, like: Video | None) -> dict[str, int]:
 
     tags = dict(like.colour_tags) if like else {"color_primaries": _BT709, "color_trc": _SRGB_TRANSFER}
     if is_rgb(format):
-        return tags | {"colorspace": _RGB, "color_range": _FULL}
-    if len(format.components) == 1:
-        return tags | {"color_range": _FULL}
+        return tags | {"colorspace": _RGB, "color_range": FULL}
+    if is_grey(format):
+        return tags | {"color_range": FULL}
     if not like or like.channels == 1 or is_rgb(av.VideoFormat(like.pixel_format)):
-        return tags | {"colorspace": _BT709, "color_range": _LIMITED}
+        return tags | {"colorspace": _BT709, "color_range": LIMITED}
     return tags
 
 

@@ -48,9 +48,15 @@ class MotionField:
         """Read a `.npy` whose magnitude is in pixels."""
         try:
             with Path(path).open("rb") as file:
-                planes = torch.from_numpy(np.lib.format.read_array(file).astype(np.float32))
+                stored = np.lib.format.read_array(file).astype(np.float32, copy=False)
         except (ValueError, TypeError, EOFError, MemoryError):
             raise UsageError(f"field {path} is not a whole .npy array of numbers") from None
+        return cls.from_stored(stored)
+
+    @classmethod
+    def from_stored(cls, stored: np.ndarray) -> Self:
+        """From a copy of such a file's array, or of a window of it."""
+        planes = torch.from_numpy(np.array(stored, np.float32))
         if planes.ndim == 3 and len(planes) == 3:
             planes[:2].masked_fill_(planes[:2].isnan() & (planes[2] == 0), 0)  # ID-Blau's script leaves 0/0 there
         return cls(planes)

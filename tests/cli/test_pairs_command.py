@@ -1,0 +1,97 @@
+import json
+
+import pytest
+from PIL import Image
+from torch.testing import assert_close
+
+from unsmear import MotionBlur, make_pairs
+from unsmear.data.layouts import find_pairs
+from unsmear.media.read import read_picture
+
+
+@pytest.fixture
+def sharp(tmp_path, photo):
+    (folder := tmp_path / "photos").mkdir()
+    Image.fromarray(photo[210:257, 300:369]).save(folder / "a.png")
+    Image.fromarray(photo[:30, :20, 0]).save(folder / "a.jpg")
+    Image.fromarray(photo[100:140, 200:240]).save(folder / "é.png")
+    return folder
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def manifest(folder):
+    return [json.loads(line) for line in (folder / "manifest.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("kind", ["motion", "turbulence"])
+def test_training_can_read_the_pairs_and_a_bad_file_stops_no_other(cli, sharp, tmp_path, kind):
+    (sharp / "bad.png").write_text("?")
+    run = cli("pairs", sharp, "-o", out := tmp_path / "out", "--kind", kind, "--variants", 2)
+    assert run.code == 1
+    assert "bad.png: it is not" in run.err
+    found = find_pairs(out, "train")
+    assert [pair.name for pair in found.pairs] == [entry["name"] for entry in manifest(out)]
+    assert len({pair.blur.read_bytes() for pair in found.pairs}) == 6
+    assert len({pair.scene for pair in found.pairs}) == 3
+
+
+def test_the_manifest_reproduces_each_pair(sharp, tmp_path):
+    make_pairs(sharp, out := tmp_path / "out", preset="plain")
+    assert len(manifest(out)) == 3
+    for entry in manifest(out):
+        source, drawn = read_picture(sharp / entry["source"]).tensor(), entry["parameters"]
+        blurred, target = (read_picture(out / side / entry["name"]).tensor() for side in ("blur", "sharp"))
+        assert_close(target, source)
+        assert_close(blurred, MotionBlur(**drawn["motion"])(source[None], drawn["seed"])[0], atol=0.6 / 255, rtol=0)
+
+
+def test_an_interrupted_run_resumes_to_the_same_bytes(sharp, tmp_path):
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    make_pairs(sharp, whole := tmp_path / "whole", variants=2)
+    with pytest.raises(KeyboardInterrupt):
+        make_pairs(sharp, out := tmp_path / "out", variants=2, progress=interrupt)
+    (out / "manifest.jsonl").write_bytes((out / "manifest.jsonl").read_bytes()[:-40])  # a torn line
+    done = make_pairs(sharp, out, variants=2)
+    assert (done.made, done.kept) == (5, 1)
+    (out / "sharp/00001/00000.png").unlink()
+    assert make_pairs(sharp, out, variants=2).made == 1
+    assert contents(out) == contents(whole)
+
+
+def test_added_pictures_and_variants_leave_the_old_pairs_alone(sharp, tmp_path):
+    make_pairs(sharp, out := tmp_path / "out")
+    before = contents(out / "blur")
+    Image.new("RGB", (9, 9)).save(sharp / "0.png")
+    assert make_pairs(sharp, out, variants=2).made == 5
+    assert before.items() <= contents(out / "blur").items()
+
+
+def test_other_settings_or_a_changed_picture_need_overwrite(cli, sharp, tmp_path):
+    cli("pairs", sharp, "-o", out := tmp_path / "out", "--variants", 2)
+    before = contents(out)
+    refused = cli("pairs", sharp, "-o", out, "--seed", 1)
+    assert (refused.code, "made with seed 0" in refused.err) == (2, True)
+    Image.new("RGB", (9, 9)).save(sharp / "a.png")
+    assert "a.png: it has changed" in cli("pairs", sharp, "-o", out).err
+    assert contents(out) == before
+    assert cli("pairs", sharp, "-o", out, "--seed", 1, "--overwrite").code == 0
+    assert len(manifest(out)) == len(contents(out / "blur")) == 3
+
+
+def test_the_users_own_folders_are_not_written_into(cli, sharp, tmp_path):
+    assert cli("pairs", sharp, "-o", sharp / "out").code == 2
+    assert cli("pairs", sharp.rename(tmp_path / "sharp"), "-o", tmp_path, "--overwrite").code == 2
+    (tmp_path / "real/blur").mkdir(parents=True)
+    assert "holds pairs but no manifest" in cli("pairs", tmp_path / "sharp", "-o", tmp_path / "real").err
+    assert len(contents(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(("option", "value"), [("variants", 0), ("preset", "paper")])
+def test_misuse_is_named(cli, sharp, tmp_path, option, value):
+    run = cli("pairs", sharp, "-o", tmp_path / "out", f"--{option}", value)
+    assert (run.code, run.err.startswith(f"error: {option} must")) == (2, True)

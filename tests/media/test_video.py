@@ -1,0 +1,195 @@
+from dataclasses import replace
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import torch
+
+from unsmear.errors import UnsmearError
+from unsmear.media.video import DamagedVideo, Frame, open_video
+from unsmear.media.video_output import write_video
+
+FILM = Fraction(24000, 1001)
+
+
+def make_clip(
+    path,
+    ticks=range(12),
+    tick=1 / FILM,
+    size=(48, 32),
+    codec="libx264",
+    pix_fmt="yuv420p",
+    sound="aac",
+    turn=None,
+    options=None,
+    **tags,
+):
+    """A clip with a bright top left corner, a red right half and a level that rises from frame to frame."""
+    with av.open(path, "w", options=options or {}) as file:
+        file.metadata["title"] = "Süd"
+        video = file.add_stream(codec, FILM, time_base=tick, width=size[0], height=size[1], pix_fmt=pix_fmt)
+        for tag, value in tags.items():
+            setattr(video.codec_context, tag, value)
+        if turn:
+            video.set_display_rotation(*turn)
+        audio = file.add_stream(sound, 48000, layout="mono") if sound else None
+        for index, pts in enumerate(ticks):
+            pixels = np.full((size[1], size[0], 3), 40 + 5 * index % 150, np.uint8)
+            pixels[:8, :8], pixels[:, size[0] // 2 :] = 250, (200, 40, 30)
+            frame = av.VideoFrame.from_ndarray(pixels)
+            frame.colorspace, frame.color_range = tags.get("colorspace", 2), tags.get("color_range", 0)
+            frame = frame.reformat(format=pix_fmt)
+            frame.pts, frame.time_base = pts, tick
+            file.mux(video.encode(frame))
+            if audio:
+                tone = av.AudioFrame.from_ndarray(np.sin(np.arange(2002, dtype="f")[None] / 9) / 4, "flt", "mono")
+                tone.sample_rate, tone.pts, tone.time_base = 48000, 2002 * index, Fraction(1, 48000)
+                file.mux(audio.encode(tone))
+        for stream in file.streams:
+            file.mux(stream.encode(None))
+    return path
+
+
+def copy(source, target):
+    video = open_video(source)
+    return write_video(target, video.frames(), video)
+
+
+def decoded(path):
+    with av.open(path) as file:
+        return list(file.decode(video=0))
+
+
+def times(path):
+    return [frame.pts * frame.time_base for frame in decoded(path)]
+
+
+def sound(path):
+    with av.open(path) as file:
+        return [(packet.pts * packet.time_base, bytes(packet)) for packet in file.demux(audio=0) if packet.size]
+
+
+def images(path):
+    return torch.stack([frame.image for frame in open_video(path).frames()])
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".ts"])
+def test_count_timestamps_and_sound_survive(tmp_path, suffix):
+    source = make_clip(tmp_path / f"é{suffix}", range(241))
+    assert copy(source, target := tmp_path / f"out{suffix}") == []
+    assert len(times(target)) == 241
+    assert times(target) == times(source)
+    assert sound(target) == sound(source)
+    assert open_video(target).rate == open_video(source).rate
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".mp4", "libx264"), (".mkv", "libx264"), (".webm", "libvpx-vp9")])
+def test_a_variable_rate_and_the_title_survive(tmp_path, suffix, codec):
+    ticks = [0, 30, 70, 75, 400, 433, 1500, 1510]
+    source = make_clip(tmp_path / f"in{suffix}", ticks, Fraction(1, 1000), codec=codec, sound=None)
+    copy(source, target := tmp_path / f"out{suffix}")
+    assert times(target) == [Fraction(tick, 1000) for tick in ticks]
+    with av.open(target) as file:
+        assert file.metadata["title"] == "Süd"
+
+
+@pytest.mark.parametrize(
+    ("pix_fmt", "tags"),
+    [
+        ("yuv420p", (2, 0, 2, 2)),
+        ("yuv420p", (1, 1, 1, 1)),
+        ("yuv422p", (5, 2, 5, 6)),
+        ("yuv420p10le", (9, 1, 9, 18)),
+    ],
+)
+def test_colours_and_their_tags_survive(tmp_path, pix_fmt, tags):
+    tags = dict(zip(("colorspace", "color_range", "color_primaries", "color_trc"), tags, strict=True))
+    source = make_clip(tmp_path / "in.mp4", pix_fmt=pix_fmt, sample_aspect_ratio=Fraction(4, 3), **tags)
+    copy(source, target := tmp_path / "out.mp4")
+    before, after = open_video(source), open_video(target)
+    assert replace(after, path=source) == before
+    assert before.pixel_aspect == Fraction(4, 3)
+    assert (images(source)[0, :, 20, 40] * 255).tolist() == pytest.approx([200, 40, 30], abs=3)
+    assert (images(target) - images(source))[..., 16:, [4, 40]].mean((0, 2)).abs().max() < 1 / 255
+
+
+@pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuv444p", "yuv422p10le"])
+@pytest.mark.parametrize(("colorspace", "color_range"), [(1, 1), (5, 2), (9, 1), (2, 0)])
+def test_reading_and_writing_adds_no_tint(tmp_path, pix_fmt, colorspace, color_range):
+    tags = {"colorspace": colorspace, "color_range": color_range}
+    source = make_clip(tmp_path / "in.mkv", codec="ffv1", pix_fmt=pix_fmt, sound=None, **tags)
+    copy(source, target := tmp_path / "out.mkv")
+    assert torch.equal(images(target)[..., 24, [4, 44]], images(source)[..., 24, [4, 44]])
+    assert images(source)[0, :, 2, 2].mean() * 255 == pytest.approx(250, abs=0.6)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+@pytest.mark.parametrize("turn", [(90,), (180,), (-90,), (0, True), (90, True), (-90, True)])
+def test_frames_are_upright_and_stay_so(tmp_path, turn, suffix):
+    source = make_clip(tmp_path / "in.mp4", range(2), turn=turn, sound=None)
+    shown = np.rot90(decoded(source)[0].to_ndarray(format="gray"), turn[0] // 90)  # counter-clockwise, then mirrored
+    shown = shown[:, ::-1] if turn[1:] else shown
+    assert np.array_equal(images(source)[0, 1] > 0.8, shown > 204)
+    copy(source, target := tmp_path / f"out{suffix}")
+    assert (images(target) - images(source)).abs().mean() < 0.02
+    assert decoded(target)[0].rotation == (0 if suffix == ".avi" else decoded(source)[0].rotation)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".webm", ".mkv", ".avi"])
+@pytest.mark.parametrize("shape", [(3, 33, 47), (1, 20, 30), (3, 1, 1)])
+def test_any_size_is_written_and_mkv_and_avi_lose_nothing(tmp_path, suffix, shape):
+    image = (torch.linspace(40, 200, shape[2]).round() / 255).expand(shape)
+    write_video(path := tmp_path / f"a{suffix}", [Frame(image, n / FILM, 1 / FILM) for n in range(3)])
+    read = images(path)
+    assert (len(read), *read.shape[2:]) == (3, *shape[1:])
+    assert (read - image).abs().max() <= (0 if suffix in (".mkv", ".avi") else 6 / 255)
+
+
+@pytest.mark.parametrize(("pix_fmt", "channels"), [("gray16le", 1), ("gbrp16le", 3)])
+def test_deep_lossless_video_is_copied_exactly(tmp_path, pix_fmt, channels):
+    source = make_clip(tmp_path / "in.mkv", codec="ffv1", pix_fmt=pix_fmt, sound=None)
+    assert copy(source, tmp_path / "out.mkv") == []
+    assert images(source).shape[1] == channels
+    assert torch.equal(images(tmp_path / "out.mkv"), images(source))
+    assert copy(source, tmp_path / "out.mp4") == ["its 16-bit samples became 10 bits"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "settings"),
+    [(".mp4", {"options": {"movflags": "faststart"}}), (".mkv", {}), (".avi", {"codec": "ffv1", "sound": None})],
+)
+def test_a_truncated_file_gives_what_it_can_and_then_an_error(tmp_path, suffix, settings):
+    source = make_clip(tmp_path / f"in{suffix}", range(100), **settings)
+    assert len(images(source)) == 100
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 3 // 4])
+    with pytest.raises(DamagedVideo, match=r"cut short.* after \d+ frames; those are in") as error:
+        copy(source, target := tmp_path / f"out{suffix}")
+    assert 10 < len(images(target)) < 100
+    assert f" {len(images(target))} frames" in str(error.value)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video" * 99, b"ffconcat version 1.0\nfile other.mp4\n"])
+def test_anything_else_is_refused(tmp_path, content):
+    make_clip(tmp_path / "other.mp4")
+    (path := tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(UnsmearError, match="not an MP4"):
+        open_video(path)
+
+
+def test_sound_is_never_dropped_in_silence(tmp_path):
+    with pytest.raises(UnsmearError, match="cannot hold its aac sound"):
+        copy(make_clip(tmp_path / "in.mp4"), tmp_path / "out.webm")
+    assert [path.name for path in tmp_path.iterdir()] == ["in.mp4"]
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    def frames():
+        yield Frame(torch.zeros(3, 16, 16), Fraction(0), 1 / FILM)
+        raise KeyboardInterrupt
+
+    (path := tmp_path / "a.mp4").write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt):
+        write_video(path, frames())
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == b"old"

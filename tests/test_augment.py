@@ -1,0 +1,145 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from PIL import Image
+from torch.testing import assert_close
+from torch.utils.data import DataLoader, Dataset
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from unsmear import MotionBlur, Turbulence, UsageError
+from unsmear.augment import RandomMotionBlur, RandomTurbulence
+from unsmear.physics.light import to_linear
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+both = pytest.mark.parametrize("kind", [RandomMotionBlur, RandomTurbulence])
+SIZE = (128, 192)
+POINTS = torch.cartesian_prod(torch.tensor([32.0, 96, 160]), torch.tensor([32.0, 96]))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
+
+
+class OnePicture(Dataset):
+    def __init__(self, transform):
+        self.transform, self.picture = transform, torch.rand(1, 16, 16)
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self.transform(self.picture)
+
+
+def squares(reach):
+    picture = torch.zeros(1, *SIZE)
+    for x, y in POINTS.long().tolist():
+        picture[0, y - reach : y + reach + 1, x - reach : x + reach + 1] = 1
+    return picture
+
+
+def centres(light):
+    """The centroid (x, y) in each 64 px cell, in the order of POINTS."""
+    cells = light.reshape(2, 64, 3, 64).permute(2, 0, 1, 3).flatten(0, 1).float()
+    offsets = torch.arange(64.0) - 32
+    return POINTS + torch.stack([cells.sum(1) @ offsets, cells.sum(2) @ offsets], 1) / cells.sum((1, 2))[:, None]
+
+
+@both
+def test_samples_workers_and_epochs_differ_and_one_seed_repeats_them(kind):
+    def two_epochs():
+        torch.manual_seed(5)
+        loader = DataLoader(OnePicture(kind()), num_workers=2)
+        return torch.cat([*loader, *loader])
+
+    first = two_epochs()
+    assert len(first.unique(dim=0)) == 8
+    assert torch.equal(first, two_epochs())
+
+
+@both
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_picture_of_a_batch_has_its_own_blur_and_chance(kind, device):
+    batch = torch.rand(1, 3, 20, 28, device=device).expand(12, -1, -1, -1)
+    result, drawn = kind(p=0.6).with_parameters(batch)
+    changed = [not torch.equal(picture, batch[0]) for picture in result]
+    assert changed == [each["applied"] for each in drawn]
+    assert 1 < sum(changed) == len(result[changed].unique(dim=0)) < 12
+
+
+@pytest.mark.parametrize(("kind", "physics"), [(RandomMotionBlur, MotionBlur), (RandomTurbulence, Turbulence)])
+def test_the_parameters_are_those_applied(kind, physics):
+    batch = torch.rand(4, 3, 40, 56)
+    for picture, result, drawn in zip(batch, *kind().with_parameters(batch), strict=True):
+        seed, _ = drawn.pop("seed"), drawn.pop("applied")
+        assert_close(physics(**drawn)(picture[None], seed)[0], result, atol=0.01, rtol=0)
+
+
+@both
+def test_keypoints_and_masks_follow_the_picture_within_half_a_pixel(kind):
+    count = 6
+    keypoints = tv_tensors.KeyPoints(POINTS.repeat(count, 1, 1), canvas_size=SIZE)
+    masks = tv_tensors.Mask(squares(6).repeat(count, 1, 1).bool())
+    dots, moved = kind()(tv_tensors.Image(squares(1).repeat(count, 1, 1, 1)), keypoints)
+    seen = torch.stack([centres(to_linear(picture)) for picture in dots])
+    assert (seen - moved).abs().max() < 0.5
+    assert kind is RandomMotionBlur or (seen - POINTS).abs().max() > 1
+
+    pictures, moved = kind()(tv_tensors.Image(masks[:, None].float()), masks)
+    assert (type(moved), moved.dtype) == (tv_tensors.Mask, torch.bool)
+    for picture, mask in zip(pictures, moved, strict=True):
+        assert (centres(to_linear(picture)) - centres(mask)).abs().max() < 0.5
+
+
+@pytest.mark.parametrize("format", ["XYXY", "CXCYWH"])
+def test_boxes_enclose_the_moved_masks(format):
+    corners = tv_tensors.BoundingBoxes(torch.cat([POINTS - 6, POINTS + 7], 1), format="XYXY", canvas_size=SIZE)
+    target = {"boxes": v2.ConvertBoundingBoxFormat(format)(corners), "mask": tv_tensors.Mask(squares(6)), "label": 3}
+    _, targets = RandomTurbulence((3, 3))(torch.rand(2, 3, *SIZE), [target, deepcopy(target)])
+    assert not torch.equal(targets[0]["mask"], targets[1]["mask"])
+    for moved in targets:
+        for point, box in zip(POINTS, v2.ConvertBoundingBoxFormat("XYXY")(moved["boxes"]), strict=True):
+            pixels = moved["mask"][0].nonzero().flip(1)
+            pixels = pixels[(pixels - point).abs().amax(1) < 30]
+            assert_close(box, torch.cat([pixels.amin(0), pixels.amax(0) + 1]).float(), atol=1, rtol=0)
+
+
+def test_rotated_boxes_move_with_their_centre():
+    box = tv_tensors.BoundingBoxes([[60.5, 50.5, 20, 10, 30]], format="CXCYWHR", canvas_size=SIZE)
+    _, moved, centre = RandomTurbulence()(squares(1), box, tv_tensors.KeyPoints([[60.0, 50]], canvas_size=SIZE))
+    assert_close(moved[0], torch.cat([centre[0] + 0.5, box[0, 2:]]), atol=1e-3, rtol=0)
+
+
+@both
+def test_types_survive_in_a_pipeline(kind):
+    pipeline = v2.Compose([v2.RandomHorizontalFlip(0), kind()])
+    pixels = torch.randint(256, (3, 21, 30), dtype=torch.uint8)
+    results = []
+    for picture in (pixels, v2.functional.to_pil_image(pixels), tv_tensors.Video(pixels.expand(2, -1, -1, -1))):
+        torch.manual_seed(1)
+        results.append(pipeline(picture))
+    tensor, pil, video = results
+    assert (tensor.dtype, type(pil), type(video)) == (torch.uint8, Image.Image, tv_tensors.Video)
+    assert not torch.equal(tensor, pixels)
+    assert torch.equal(v2.functional.pil_to_tensor(pil), tensor)
+    assert (video.int() - tensor).abs().max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("length", lambda: RandomMotionBlur((-1, 5))),
+        ("p", lambda: RandomMotionBlur(p=2)),
+        ("d_over_r0", lambda: RandomTurbulence(2)),
+        ("sampling", lambda: RandomTurbulence(sampling=float("nan"))),
+        ("a batch of 2", lambda: RandomTurbulence()(torch.rand(2, 3, 8, 8), tv_tensors.Mask(torch.ones(8, 8)))),
+    ],
+)
+def test_misuse_is_named(name, call):
+    with pytest.raises(UsageError, match=f"^{name} "):
+        call()
