@@ -18,6 +18,16 @@ Format = Annotated[Literal["png", "jpg", "tif"] | None, Option(help="Convert. By
 Quality = Annotated[
     int | None, Option(metavar="1..100", help="For JPEG and WebP. By default, no lower than the input's.")
 ]
+Edit = Annotated[
+    str,
+    Option(
+        "--edit",
+        metavar="EDIT,...",
+        help="Change each condition: direction[=DEG], rotate[=DEG], flip[=x|y|xy], scale=FACTOR, camera[=PX[:DEG]], "
+        "or ID-Blau's orient, m10 to m80 and paper.",
+        show_default=False,
+    ),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results, warnings and errors.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]

@@ -23,7 +23,7 @@ class Crops:
 
     def sharp(self, path: Path, side: int, zoom: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
         """A crop of the picture resized by a factor that is log-uniform within `zoom`."""
-        picture = self._read(path)
+        picture = self.read(path)
         factor = math.exp(rng.uniform(*np.log(zoom)))
         span = min(round(side / factor), max(side, min(picture.shape[:2])))
         for _ in range(3):
@@ -36,12 +36,13 @@ class Crops:
 
     def pair(self, pair: Pair, side: int, rng: np.random.Generator) -> np.ndarray:
         """One window of the blurred and the sharp picture, as (side, side, 6)."""
-        blurred, sharp = self._read(pair.blur), self._read(pair.sharp)
+        blurred, sharp = self.read(pair.blur), self.read(pair.sharp)
         if blurred.shape != sharp.shape:
             raise UnsmearError(f"{pair.blur} and {pair.sharp} differ in size")
         return np.concatenate([deepened(crop) for crop in _cut([blurred, sharp], side, rng)], 2)
 
-    def _read(self, path: Path) -> np.ndarray:
+    def read(self, path: Path) -> np.ndarray:
+        """The whole picture as (H, W, 3) uint8 or uint16."""
         if path in self._cache:
             return self._cache[path]
         try:

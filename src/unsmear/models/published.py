@@ -43,7 +43,7 @@ def is_published(path: Path) -> bool:
 
 def read_published(path: Path, input_range: str | None = None) -> Model:
     """Recognise the architecture by its keys. Nothing in the file is executed."""
-    entry, weights = _unwrap(_read(path))
+    entry, weights = read_weights(path)
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
     try:
@@ -82,8 +82,9 @@ def _read(path: Path) -> Any:
         raise UnsmearError(f"{path}: not a readable weights file: it is damaged, or holds more than tensors") from None
 
 
-def _unwrap(saved: Any) -> tuple[str | None, Weights]:
+def read_weights(path: Path) -> tuple[str | None, Weights]:
     """The entry that held the weights, and the weights without the prefixes of their wrappers."""
+    saved = _read(path)
     saved = saved if isinstance(saved, dict) else {}
     entry = next((name for name in _ENTRIES if isinstance(saved.get(name), dict)), None)
     weights = {str(key): value for key, value in (saved[entry] if entry else saved).items()}

@@ -108,7 +108,7 @@ class FastReblurrer(Reblurrer):
         self.net = ReblurNet(widths, down, up)
 
     def forward(self, noisy: Tensor, alpha_bar: Tensor, exposure: Tensor, sharp: Tensor, field: Tensor) -> Tensor:
-        return self.net(noisy, alpha_bar.to(noisy).sqrt(), exposure, sharp, field) / self.spread
+        return self.net.missed(noisy, alpha_bar.to(noisy).sqrt(), exposure, sharp, field) / self.spread
 
     def _reblur(self, sharp: Tensor, field: MotionField, run: Run) -> Tensor:
         steps = run.steps or 1
