@@ -7,15 +7,22 @@ from unsmear.errors import UnsmearError as UnsmearError
 from unsmear.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
+    from unsmear.data.condition_edits import edit_field as edit_field
+    from unsmear.jobs.condition_plot import plot_conditions as plot_conditions
+    from unsmear.jobs.conditions import make_conditions as make_conditions
     from unsmear.jobs.demo import make_demo as make_demo
     from unsmear.jobs.evaluate import evaluate as evaluate
     from unsmear.jobs.pairs import make_pairs as make_pairs
     from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
     from unsmear.jobs.simulate import simulate_files as simulate_files
+    from unsmear.jobs.stack import stack as stack
+    from unsmear.jobs.stack import stack_file as stack_file
     from unsmear.jobs.train import train as train
+    from unsmear.jobs.uncertainty import uncertainty as uncertainty
     from unsmear.models.weights import load as load
     from unsmear.physics.camera import Camera as Camera
+    from unsmear.physics.fitting import fit_field as fit_field
     from unsmear.physics.motion import MotionBlur as MotionBlur
     from unsmear.physics.motion_field import MotionField as MotionField
     from unsmear.physics.turbulence import Turbulence as Turbulence
@@ -26,14 +33,21 @@ _HOMES = {
     "MotionBlur": "physics.motion",
     "MotionField": "physics.motion_field",
     "Turbulence": "physics.turbulence",
+    "edit_field": "data.condition_edits",
     "evaluate": "jobs.evaluate",
+    "fit_field": "physics.fitting",
     "load": "models.weights",
+    "make_conditions": "jobs.conditions",
     "make_demo": "jobs.demo",
     "make_pairs": "jobs.pairs",
+    "plot_conditions": "jobs.condition_plot",
     "restore": "jobs.restore",
     "restore_files": "jobs.restore",
+    "stack": "jobs.stack",
+    "stack_file": "jobs.stack",
     "simulate_files": "jobs.simulate",
     "train": "jobs.train",
+    "uncertainty": "jobs.uncertainty",
 }
 __all__ = ["UnsmearError", "UsageError", *_HOMES]
 

@@ -25,6 +25,9 @@ def restore(
     steps: options.Steps = None,
     seed: options.Seed = 0,
     report: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a before/after page.")] = None,
+    uncertainty: Annotated[
+        str | None, Option(metavar="FILE", help="Also show where a diffusion model invents detail: white is unsure.")
+    ] = None,
     format: options.Format = None,
     quality: options.Quality = None,
     device: options.Device = "auto",
@@ -50,11 +53,12 @@ def restore(
             quality=quality,
             device=device,
             overwrite=overwrite,
+            uncertainty=uncertainty,
             progress=progress,
             on_outcome=show_outcome,
         )
     if report:
-        write_report(report, outcomes)
+        write_report(report, outcomes[: len({outcome.source for outcome in outcomes})])  # uncertainty comes last
         result(report)
     if any(outcome.error for outcome in outcomes):
         raise Exit(1)

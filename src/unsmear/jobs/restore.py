@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -13,11 +14,13 @@ from torch import Tensor
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome, process_pictures
 from unsmear.jobs.plan import plan_outputs
+from unsmear.jobs.uncertainty import plan_uncertainty, write_uncertainty
 from unsmear.media.picture import Picture
 from unsmear.media.pillow import from_image, to_image
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.still import Restorer
+from unsmear.restoration.uncertainty import SAMPLES
 
 InMemory = TypeVar("InMemory", np.ndarray, Tensor, Image.Image)
 
@@ -29,6 +32,7 @@ def restore_files(
     format: str | None = None,
     quality: int | None = None,
     overwrite: bool = False,
+    uncertainty: str | Path | None = None,
     progress: Progress = ignore,
     on_outcome: Callable[[Outcome], None] | None = None,
     **settings: Any,
@@ -36,11 +40,18 @@ def restore_files(
     """Restore files and folders as `unsmear restore` does. `settings` are those of `restore`.
 
     A file that fails does not raise: its `Outcome.error` says why. `progress` is called with each share of the work.
+    `uncertainty` is a file or folder for pictures of where a diffusion model's results vary with the seed.
     """
-    inputs = [inputs] if isinstance(inputs, str | Path) else inputs
+    inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
     tasks = plan_outputs(inputs, output, tag="restored", format=format, overwrite=overwrite)
+    restorer = Restorer(**settings)
+    spreads = plan_uncertainty(inputs, uncertainty, restorer, tasks, overwrite) if uncertainty else []
+    part = 1 / (1 + SAMPLES) if spreads else 1  # of the work
     outcomes = []
-    for outcome in process_pictures(tasks, Restorer(**settings).pictures, quality=quality, progress=progress):
+    for outcome in chain(
+        process_pictures(tasks, restorer.pictures, quality=quality, progress=lambda share: progress(part * share)),
+        write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)),
+    ):
         outcomes.append(outcome)
         if on_outcome:
             on_outcome(outcome)
