@@ -10,7 +10,11 @@ import unsmear
 from unsmear.cli import options
 from unsmear.cli.console import progress_bar, result, say
 
-_RECIPES = "motion, turbulence, vardiff, at-vardiff or simple-ddpm."
+_RECIPES = (
+    "motion, turbulence, vardiff, at-vardiff, simple-ddpm or estimator. From pairs with conditions: reblur, id-blau or "
+    "id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or fftformer, "
+    "with stages such as NAME:pretrain."
+)
 
 
 def train(

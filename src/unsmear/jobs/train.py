@@ -10,7 +10,7 @@ from unsmear.media.files import remove_drafts
 from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
 from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
-from unsmear.training.sources import find_sources
+from unsmear.training.sources import find_conditioned_sources, find_sources
 
 with needs_extra("train"):
     from accelerate import Accelerator
@@ -59,12 +59,15 @@ def train(
         )
 
     folders = [Path(folder) for folder in ([data] if isinstance(data, str | Path) else data)]
-    training, held_out = find_sources(folders)
+    training, held_out = (find_conditioned_sources if applied.reblurs else find_sources)(folders)
     if training.sharp and not applied.distribution:
         raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone")
+    if not applied.pair_share and not (training.sharp and held_out.sharp):
+        raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
     accelerator = Accelerator(cpu=choose_device(device).type == "cpu", mixed_precision="no")  # the trainer autocasts
-    if applied.batch % accelerator.num_processes:
-        raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes, not {applied.batch}")
+    for size in (applied.batch, *(phase.batch for phase in applied.phases)):
+        if size % accelerator.num_processes:
+            raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes, not {size}")
 
     def tell(line: str) -> None:
         if say and accelerator.is_main_process:

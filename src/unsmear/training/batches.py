@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from unsmear.data.crops import Crops, deepened, turned
 from unsmear.data.lettering import draw_sign
+from unsmear.data.triples import cut_triple
 from unsmear.errors import UnsmearError
 from unsmear.physics.seeds import derive
 from unsmear.training.objective import Batch
@@ -32,7 +33,7 @@ class Share:
 
 @dataclass(frozen=True)
 class _Cut:
-    """One step's crops as (n, side, side, C) uint16, not yet degraded."""
+    """One step's crops as (n, side, side, C) uint16, not yet degraded. Crops with a condition are float32."""
 
     pairs: list[Tensor]
     sharp: list[Tensor]
@@ -51,14 +52,17 @@ class _Cutter(Dataset):
             return error
 
     def _cut(self, step: int) -> _Cut:
-        recipe, sources = self.recipe, self.sources
+        recipe, sources = self.recipe.at(step), self.sources
         side = recipe.crop + 2 * recipe.margin
         pairs, sharp, seeds = [], [], []
         for row in range(self.share.rank, recipe.batch, self.share.processes):
             rng = np.random.default_rng(seed := derive(self.seed, "crop", step, row))
             if sources.pairs and (not sources.sharp or rng.random() < recipe.pair_share):
                 pair = sources.pairs[rng.integers(len(sources.pairs))]
-                pairs.append(turned(self.crops.pair(pair, recipe.crop, rng), rng))
+                if recipe.reblurs:
+                    pairs.append(cut_triple(self.crops, pair, sources.conditions[pair], recipe.crop, rng))
+                else:
+                    pairs.append(turned(self.crops.pair(pair, recipe.crop, rng), rng))
                 continue
             if rng.random() < recipe.lettering:
                 sign = deepened(draw_sign(rng, side))
@@ -78,9 +82,12 @@ def batches(
     workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // share.processes)
     chunk = 1 if on_cpu else _GPU_CHUNK
     cutter = _Cutter(recipe, sources, seed, share, _CACHE_BYTES // max(1, workers))
+    first, shown = divmod(first, recipe.repeats)
     cuts = iter(DataLoader(cutter, None, sampler=count(first), num_workers=workers, generator=torch.Generator()))
     while True:
-        yield from _degrade(recipe, list(islice(cuts, chunk)), device)
+        for batch in _degrade(recipe, list(islice(cuts, chunk)), device):
+            yield from [batch] * (recipe.repeats - shown)
+            shown = 0
 
 
 def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator[Batch]:
@@ -97,10 +104,10 @@ def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator
         parameters = sample.parameters
     drawn = iter(parameters)
     for cut, simulated in zip(cuts, made.split([len(cut.seeds) for cut in cuts]), strict=True):
-        both = torch.cat([simulated, *(_pictures(x, device) for x in cut.pairs)])
+        both = torch.cat([x for x in (simulated, *(_pictures(x, device) for x in cut.pairs)) if len(x)])
         labels = [recipe.labels(next(drawn) if row < len(simulated) else {}) for row in range(len(both))]
-        degraded, target = (x.contiguous(memory_format=torch.channels_last) for x in both.split(3, 1))
-        yield Batch(degraded, target, torch.tensor(labels).to(device, non_blocking=True))
+        degraded, target, *field = (x.contiguous(memory_format=torch.channels_last) for x in both.split(3, 1))
+        yield Batch(degraded, target, torch.tensor(labels).to(device, non_blocking=True), *field)
 
 
 def _stacked(crops: list[np.ndarray]) -> list[Tensor]:
@@ -109,4 +116,5 @@ def _stacked(crops: list[np.ndarray]) -> list[Tensor]:
 
 
 def _pictures(crops: Tensor, device: torch.device) -> Tensor:
-    return crops.to(device).permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format) / 65535
+    planes = crops.to(device).permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+    return planes if crops.is_floating_point() else planes / 65535

@@ -47,6 +47,8 @@ class Settings:
         recipe = RECIPES[self.recipe]
         start = self.start or (recipe.start if self.width is None else None)
         recipe = replace(recipe, start=start, rate=(start and recipe.fine_tuning_rate) or recipe.rate)
+        if self.batch or self.crop:
+            recipe = replace(recipe, phases=())
         given = {name: getattr(self, name) for name in ("batch", "crop", "rate", "width")}
         given["steps"] = self.steps if self.anneal else None
         return replace(recipe, **{name: value for name, value in given.items() if value is not None})

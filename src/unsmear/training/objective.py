@@ -11,6 +11,7 @@ from unsmear.models.model import Model, Run
 from unsmear.models.tiler import Tiler
 
 AnyModel = TypeVar("AnyModel", bound=Model)
+_NO_FIELD = torch.empty(0)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Batch:
     degraded: Tensor  # (B, 3, H, W) in [0, 1]
     target: Tensor
     labels: Tensor  # (B, K): what the recipe reads from the simulator's parameters, and NaN for a pair from disk
+    field: Tensor = _NO_FIELD  # for a reblurrer, the planes of the `MotionField` that turns `degraded` into `target`
 
 
 class Objective(nn.Module):
@@ -36,6 +38,11 @@ class Objective(nn.Module):
         run = Run(Tiler(batch.degraded.device), range(len(batch.degraded)), self.validation_steps)
         return model.restore(batch.degraded, run).clamp(0, 1)
 
+    def assess(self, model: Model, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        """Validation scores of `model`, each beside the input's own, and the pictures to show."""
+        restored, own = self.preview(model, batch), self.scores(batch.degraded, batch.target)
+        return self.scores(restored, batch.target) | {f"{name}_input": own[name] for name in own}, restored
+
     def scores(self, pictures: Tensor, target: Tensor) -> dict[str, Tensor]:
         """Validation scores, (B,) each. PSNR is capped, since a picture that was kept sharp has no error."""
         return {"psnr": -10 * (pictures - target).square().mean((1, 2, 3)).clamp(min=1e-5).log10()}
@@ -50,6 +57,10 @@ def continued(start: Model, kind: type[AnyModel]) -> AnyModel:
     if not isinstance(start, kind):
         raise UsageError(f"this recipe starts from {kind.architecture} weights, not {start.architecture}")
     return start
+
+
+def charbonnier(error: Tensor) -> Tensor:
+    return (error.float().square() + 1e-6).sqrt().mean()
 
 
 def spectral_l1(error: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from torch import Tensor
@@ -16,6 +16,15 @@ from unsmear.training.objective import Objective
 
 def no_labels(parameters: dict[str, Any]) -> list[float]:
     return []
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Another shape of batch, for progressive training."""
+
+    start: float  # as a share of the schedule's steps
+    crop: int
+    batch: int
 
 
 @dataclass(frozen=True)
@@ -33,12 +42,16 @@ class Recipe:
     lettering: float = 0  # the share of sharp crops that are drawn signs
     pair_share: float = 0.5  # of each batch, when there are both pairs and sharp pictures
     labels: Callable[[dict[str, Any]], list[float]] = no_labels  # from a sample's parameters, which a pair lacks
+    repeats: int = 1  # steps that share a batch, for an objective that sees only a random part of it each time
+    reblurs: bool = False  # learns from sharp to blurred, and needs each pair's condition
+    phases: tuple[Phase, ...] = ()  # replace `crop` and `batch` as the steps go by
 
     steps: int = 100_000  # the length of the schedule
     rate: float = 1e-4
     final_rate: float = 0
     warmup: int = 0  # steps
     decay: Literal["cosine", "linear"] = "cosine"
+    decay_span: tuple[float, float] = (0, 1)  # the shares of the schedule between which the rate falls
     clip: float | None = None  # of the model's gradient norm
     ema: float = 0.999
     width: float = 1  # multiplies a new network's channels
@@ -50,10 +63,16 @@ class Recipe:
             if not 0 < getattr(self, name) < math.inf:
                 raise UsageError(f"{name} must be above 0, not {getattr(self, name)}")
 
+    def at(self, step: int) -> "Recipe":
+        """The recipe with the crop and batch of this step's phase."""
+        begun = [phase for phase in self.phases if step >= phase.start * self.steps]
+        return replace(self, crop=begun[-1].crop, batch=begun[-1].batch) if begun else self
+
     def rate_at(self, step: int, elapsed: float) -> float:
         """The learning rate after `step` steps, which are the share `elapsed` of the schedule."""
         elapsed = min(1, elapsed)
-        left = (1 + math.cos(math.pi * elapsed)) / 2 if self.decay == "cosine" else 1 - elapsed
+        fallen = max(0, elapsed - self.decay_span[0]) / (self.decay_span[1] - self.decay_span[0])
+        left = (1 + math.cos(math.pi * fallen)) / 2 if self.decay == "cosine" else 1 - fallen
         # A short schedule still spends no more than a twentieth of itself on warming up.
         warm = min(1, max((step + 1) / (self.warmup + 1), 20 * elapsed))
         final = min(self.final_rate, self.rate)

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from unsmear.data.conditions import FOLDER, condition_name, find_conditions
 from unsmear.data.layouts import Pair, SharpPicture, find_pairs
 from unsmear.errors import UnsmearError
 
@@ -17,6 +18,7 @@ Item = TypeVar("Item", Pair, SharpPicture)
 class Sources:
     pairs: list[Pair]
     sharp: list[SharpPicture]
+    conditions: dict[Pair, Path] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{len(self.sharp)} sharp pictures and {len(self.pairs)} pairs"
@@ -39,6 +41,23 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     if not held_pairs and not held_sharp:
         raise UnsmearError("training needs at least two pictures or two pairs, since one is held out for validation")
     return Sources(train_pairs, train_sharp), Sources(held_pairs, held_sharp)
+
+
+def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
+    """The same for a reblurrer: the pairs that have a condition, beside them or in a folder of conditions alone."""
+    pairs = {folder: find_pairs(folder, "train").pairs for folder in folders}
+    apart = find_conditions(folder for folder in folders if not pairs[folder])
+    conditions = {}
+    for folder, own in pairs.items():
+        known = apart | find_conditions([folder] if (folder / FOLDER).is_dir() else [])
+        conditions |= {pair: known[name] for pair in own if (name := condition_name(pair.name)) in known}
+    training, held_out = _split(list(conditions))
+    if not held_out:
+        raise UnsmearError(
+            f"a reblurrer needs at least two pairs with conditions, and {len(conditions)} were found: "
+            "make them with `unsmear conditions PAIRS -o DIR`, and give both folders"
+        )
+    return Sources(training, [], conditions), Sources(held_out, [], conditions)
 
 
 def _split(items: list[Item]) -> tuple[list[Item], list[Item]]:
