@@ -11,6 +11,7 @@ from unsmear.media.files import atomic
 from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.catalogue import describe, header, locate
 from unsmear.models.deblurrers import DEBLURRERS
+from unsmear.models.estimator import Estimator
 from unsmear.models.model import FastRestorer, Model
 from unsmear.models.published import is_published, read_published, split_input_range
 from unsmear.models.reblurrers import REBLURRERS
@@ -22,6 +23,7 @@ _ARCHITECTURES: dict[str, type[Model]] = {
         FastRestorer,
         ATVarDiff,
         VarDiff,
+        Estimator,
         *DEBLURRERS,
         *REBLURRERS,
     )

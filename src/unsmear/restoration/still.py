@@ -1,30 +1,54 @@
 """Restoring single pictures: the choice of model, the working scale, strength, grey and CMYK."""
 
-from functools import cache
+import copy
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Literal, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.media.picture import Picture, check_size
 from unsmear.models.devices import choose_device
-from unsmear.models.model import Model, Run
+from unsmear.models.estimator import NOT_A_RESTORER, Estimator
+from unsmear.models.model import FastRestorer, Model, Run
 from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import load
+from unsmear.restoration.diagnosis import Diagnosis, diagnose
+from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scale
 
 KINDS = ("motion", "turbulence")
-_SCALES = (0.05, 4)
+Scale = float | Literal["auto"]
 
 
 @cache
-def _default_model(kind: str, device: torch.device) -> Model:
-    return load(kind).to(device)
+def _bundled(name: str, device: torch.device) -> Model:
+    return load(name).to(device)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How a picture is restored, and why."""
+
+    model: Model | None  # None leaves the picture as it is
+    scale: float
+    found: Diagnosis | None = None  # None if nothing had to be estimated
+
+    @property
+    def note(self) -> str | None:
+        """A line for the user, if anything was chosen for them."""
+        if self.found is None:
+            return None
+        return f"found {self.found}; " + (f"restored at scale {self.scale:g}" if self.model else "left unchanged")
 
 
 class Restorer:
-    """A model on its device, with the settings to apply it. `unsmear.restore` describes the arguments."""
+    """A model on its device, with the settings to apply it. `unsmear.restore` describes the arguments.
+
+    `model` is None when each picture's kind decides it.
+    """
 
     def __init__(
         self,
@@ -32,84 +56,141 @@ class Restorer:
         *,
         model: str | Path | Model | None = None,
         strength: float = 1.0,
-        scale: float = 1.0,
+        scale: Scale = 1.0,
         steps: int | None = None,
         seed: int = 0,
         device: str | torch.device = "auto",
     ) -> None:
-        if kind not in KINDS:
-            raise UsageError(f"kind must be {' or '.join(KINDS)}, not {kind!r}")
+        if kind not in ("auto", *KINDS):
+            raise UsageError(f"kind must be auto, {' or '.join(KINDS)}, not {kind!r}")
         if not 0 <= strength <= 1:
             raise UsageError(f"strength must be from 0 to 1, not {strength}")
-        if not _SCALES[0] <= scale <= _SCALES[1]:
-            raise UsageError(f"scale must be from {_SCALES[0]} to {_SCALES[1]}, not {scale}")
+        if scale != "auto" and (isinstance(scale, str) or not SCALES[0] <= scale <= SCALES[1]):
+            raise UsageError(f"scale must be auto or from {SCALES[0]} to {SCALES[1]}, not {scale}")
         if not 0 <= seed < 2**63:
             raise UsageError(f"seed must be from 0 to 2**63 - 1, not {seed}")
         self.strength, self.scale, self.steps, self.seed = strength, scale, steps, seed
         self.tiler = Tiler(choose_device(device))
-        if model is None:
-            self.model = _default_model(kind, self.tiler.device)
-        else:
+        self.choice: Choice | None = None  # for every picture; see `held`
+        self.model: Model | None = None
+        if model is not None:
             self.model = (model if isinstance(model, Model) else load(model)).to(self.tiler.device)
-        self.model.check_steps(steps)
+        elif kind != "auto":
+            self.model = _bundled(kind, self.tiler.device)
+        if isinstance(self.model, Estimator):
+            raise UsageError(NOT_A_RESTORER)
+        if self.model or steps is not None:
+            (self.model or _bundled(KINDS[0], self.tiler.device)).check_steps(steps)
 
-    @torch.no_grad()
+    def choose(self, frames: Tensor) -> Choice:
+        """One choice for float (B, C, H, W) views of one scene. Settings that were given are kept."""
+        if self.choice:
+            return self.choice
+        model, scale = self.model, self.scale
+        if model and scale == "auto" and not (isinstance(model, FastRestorer) and model.card.get("kind") in KINDS):
+            scale = 1  # only the fast restorers' reach is known
+        if model and scale != "auto":
+            return Choice(model, scale)
+        found = _diagnose(frames, self.tiler.device)
+        if model is None and found.kind == "sharp":
+            return Choice(None, 1, found)
+        model = model or _bundled(found.kind, self.tiler.device)
+        return Choice(model, working_scale(model.card["kind"], found) if scale == "auto" else scale, found)
+
+    def held(self, frames: Tensor) -> Self:
+        """A copy that chooses once, from a few (B, C, H, W) frames of a clip, and treats all later frames alike."""
+        fixed = copy.copy(self)
+        fixed.choice = self.choose(frames)
+        return fixed
+
     def __call__(self, images: Tensor, progress: Progress = ignore) -> Tensor:
         """Restore float (B, C, H, W) pictures, where C is 1 for grey, 3 for RGB and 4 for CMYK.
 
         Values lie in [0, 1]; a picture that reaches beyond is fitted into that range and back.
         The result has the input's shape, type and device.
         """
-        low, high = (bound.view(-1, 1, 1, 1) for bound in _extremes(images))
-        if not (low.isfinite() & high.isfinite()).all():
-            raise UsageError("the picture holds NaN or infinite values")
+        return self.explained(images, progress)[0]
+
+    @torch.no_grad()
+    def explained(self, images: Tensor, progress: Progress = ignore) -> tuple[Tensor, list[Choice]]:
+        """What a call returns, and what was chosen for each picture."""
+        low, high = _bounds(images)
         if self.strength == 0:
             progress(1)
-            return images.clone()
-        low, high = low.clamp(max=0), high.clamp(min=1)
-        if (high - low == 1).all():
-            return self._restore_channels(images.float(), progress).to(images.dtype)
-        fitted = (images.float() - low) / (high - low)
-        return (self._restore_channels(fitted, progress) * (high - low) + low).to(images.dtype)
+            return images.clone(), [Choice(None, 1)] * len(images)
+        choices = [self.choose(image[None]) for image in images]
+        alike: dict[tuple[Model | None, float], list[int]] = {}
+        for row, choice in enumerate(choices):
+            alike.setdefault((choice.model, choice.scale), []).append(row)
+        if len(alike) == 1:
+            return self._restore(images, low, high, choices[0], progress), choices
+        restored = torch.empty_like(images)
+        for rows in alike.values():
+            part = partial(_report_part, progress, len(rows) / len(images))
+            restored[rows] = self._restore(images[rows], low[rows], high[rows], choices[rows[0]], part)
+        return restored, choices
 
     def pictures(self, pictures: list[Picture], progress: Progress = ignore) -> list[Picture]:
-        """Restore pictures of one shape together."""
+        """Restore pictures of one shape together. One that is left unchanged comes back as the same object."""
+        return [picture for picture, _ in self.noted_pictures(pictures, progress)]
+
+    def noted_pictures(self, pictures: list[Picture], progress: Progress = ignore) -> list[tuple[Picture, str | None]]:
+        """Each restored picture with its `Choice.note`."""
         if self.strength == 0:
             progress(1)
-            return pictures
+            return [(picture, None) for picture in pictures]
         planes = [picture.tensor().permute(1, 2, 0) for picture in pictures]
         batch = (torch.stack(planes) if len(planes) > 1 else planes[0][None]).permute(0, 3, 1, 2)
-        return [picture.with_tensor(image) for picture, image in zip(pictures, self(batch, progress), strict=True)]
+        return [
+            (picture.with_tensor(image) if choice.model else picture, choice.note)
+            for picture, image, choice in zip(pictures, *self.explained(batch, progress), strict=True)
+        ]
 
-    def _restore_channels(self, images: Tensor, progress: Progress) -> Tensor:
+    def _restore(self, images: Tensor, low: Tensor, high: Tensor, choice: Choice, progress: Progress) -> Tensor:
+        if choice.model is None:
+            progress(1)
+            return images.clone()
+        if (high - low == 1).all():
+            return self._restore_channels(images.float(), choice, progress).to(images.dtype)
+        fitted = (images.float() - low) / (high - low)
+        return (self._restore_channels(fitted, choice, progress) * (high - low) + low).to(images.dtype)
+
+    def _restore_channels(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
         if images.shape[1] == 4:  # the inverted inks are a colour and a grey picture, which keeps the black plate apart
-            plates = (1 - images).split(3, dim=1)
-            return 1 - torch.cat([self._restore_channels(x, lambda share: progress(share / 2)) for x in plates], 1)
+            plates, half = (1 - images).split(3, dim=1), partial(_report_part, progress, 0.5)
+            return 1 - torch.cat([self._restore_channels(plate, choice, half) for plate in plates], 1)
         colour = images.expand(-1, 3, -1, -1)
-        change = self._change(colour, progress)
+        change = self._change(colour, choice, progress)
         for one, image in zip(change, colour, strict=True):
             if torch.equal(image[0], image[1]) and torch.equal(image[0], image[2]):  # grey must gain no tint
                 one.copy_(one.mean(0))
         return change[:, : images.shape[1]].mul_(self.strength).add_(images).clamp_(0, 1)
 
-    def _change(self, images: Tensor, progress: Progress) -> Tensor:
-        """What the model adds. Only this is resized, so detail that is finer than the working scale is kept."""
-        size = images.shape[-2:]
-        working_size = [max(1, round(side * self.scale)) for side in size]
-        check_size(*working_size[::-1])
-        working = images if self.scale == 1 else _resize(images, working_size).clamp_(0, 1)
+    def _change(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
+        assert choice.model
+        size = [max(1, round(side * choice.scale)) for side in images.shape[2:]]
+        check_size(*size[::-1])
+        working = images if choice.scale == 1 else resize(images, size).clamp_(0, 1)
         run = Run(self.tiler, [self.seed] * len(images), self.steps, progress)
-        change = self.model.restore(working, run).clamp_(0, 1).sub_(working)
-        return change if self.scale == 1 else _resize(change, list(size))
+        change = choice.model.restore(working, run).clamp_(0, 1).sub_(working)
+        return change if choice.scale == 1 else change_at_full_size(images, working, change)
 
 
-def _extremes(images: Tensor) -> tuple[Tensor, Tensor]:
+def _diagnose(frames: Tensor, device: torch.device) -> Diagnosis:
+    estimator = _bundled("estimator", device)
+    assert isinstance(estimator, Estimator)
+    return diagnose(estimator, frames)
+
+
+def _report_part(progress: Progress, part: float, share: float) -> None:
+    progress(part * share)
+
+
+def _bounds(images: Tensor) -> tuple[Tensor, Tensor]:
+    """The (B, 1, 1, 1) ends of the range that holds each picture, and [0, 1]."""
     # Reducing in memory order is many times faster than across channels-last strides.
     stored = images.permute(0, 2, 3, 1) if images.stride(1) == 1 else images
-    bounds = torch.stack([torch.stack(image.aminmax()) for image in stored]).float()
-    return bounds[:, 0], bounds[:, 1]
-
-
-def _resize(images: Tensor, size: list[int]) -> Tensor:
-    # Antialiased resizing is missing from some devices, and costs little beside the network.
-    return F.interpolate(images.cpu(), size, mode="bicubic", antialias=True).to(images.device)
+    extremes = torch.stack([torch.stack(image.aminmax()) for image in stored]).float().view(-1, 2, 1, 1, 1)
+    if not extremes.isfinite().all():
+        raise UsageError("the picture holds NaN or infinite values")
+    return extremes[:, 0].clamp(max=0), extremes[:, 1].clamp(min=1)

@@ -119,9 +119,9 @@ class Loop:
         self.curves.add_image("validation/input, result, target", sheet, step)
         self.curves.flush()
         shown = (
-            f"{name} {scores[name]:.4g} (input {scores[name + '_input']:.4g})"
-            for name in scores
-            if name + "_input" in scores
+            f"{name} {score:.4g}" + (f" (input {scores[name + '_input']:.4g})" if name + "_input" in scores else "")
+            for name, score in scores.items()
+            if not name.endswith("_input")
         )
         self.say(f"step {step}: validation {', '.join(shown)}")
 

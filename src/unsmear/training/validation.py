@@ -18,7 +18,7 @@ _BATCH, _BATCHES = 8, 8
 class Validation:
     def __init__(self, trainer: Trainer, sources: Sources) -> None:
         self.trainer = trainer
-        recipe = replace(trainer.recipe, batch=min(_BATCH, trainer.recipe.batch))
+        recipe = replace(trainer.recipe, batch=min(_BATCH, trainer.recipe.batch), repeats=1)
         self.batches = list(islice(batches(recipe, sources, -1, trainer.accelerator.device), _BATCHES))
 
     @torch.no_grad()
@@ -27,10 +27,9 @@ class Validation:
         objective, scores, sheet = self.trainer.objective, defaultdict(list), None
         for batch in self.batches:
             with fastest_precision(batch.degraded.device):
-                restored = objective.preview(self.trainer.average, batch)
-                for suffix, pictures in (("", restored), ("_input", batch.degraded)):
-                    for name, values in objective.scores(pictures, batch.target).items():
-                        scores[name + suffix].append(values.float())
+                assessed, restored = objective.assess(self.trainer.average, batch)
+            for name, values in assessed.items():
+                scores[name].append(values.float())
             if sheet is None:
                 sheet = torch.cat([torch.cat(list(row), 2) for row in (batch.degraded, restored, batch.target)], 1)
         assert sheet is not None

@@ -1,0 +1,106 @@
+"""Blur of every kind and size, or none, for the estimator to tell apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unsmear.data.footage import CLEAN, Footage
+from unsmear.data.random_motion import MotionDistribution
+from unsmear.data.random_turbulence import TurbulenceDistribution
+from unsmear.data.sample import Degraded, Dice, records
+from unsmear.physics.defocus import WIDTH_PER_DIAMETER, defocus
+from unsmear.physics.filters import gaussian_blur
+from unsmear.physics.light import to_linear, to_srgb
+from unsmear.physics.seeds import Seed, seeds_for
+from unsmear.physics.settings import require_images
+
+SHARPEST = 1.2  # the width of a photograph's finest edges, in pixels
+_FWHM = 2.355  # of a Gaussian, over its σ
+_CAMERA = Footage(flat=0.01, noise=(0.0005, 0.025), sharpened=0.25, jpeg_quality=(30, 97), captions=0.12, sharp=0)
+# A second generation: the picture was resized, captioned or put through a video codec, and stored again.
+_COPY = replace(CLEAN, noise=(0.0002, 0.008), compressed=0.3, jpeg_quality=(40, 97), captions=0.08, bits=8)
+
+
+@dataclass(frozen=True)
+class BlurDistribution:
+    """Plain numbers are shares of the pictures. Those that are not smeared or out of focus stay sharp."""
+
+    moved: float = 0.38
+    turbulent: float = 0.28
+    defocused: float = 0.09
+    enlarged: float = 0.28  # of the blurred; this is how blur grows far wider than any restorer reaches
+    enlargement: tuple[float, float] = (1.1, 4.5)  # log-uniform
+    disc: tuple[float, float] = (3, 24)  # pixels across, log-uniform
+    motion: MotionDistribution = MotionDistribution(  # noqa: RUF009 (it is frozen)
+        length=(2.5, 44), objects=0.1, night=0.04, footage=replace(_CAMERA, haze=0.25, noise=(0.0005, 0.015))
+    )
+    turbulence: TurbulenceDistribution = TurbulenceDistribution(footage=_CAMERA)  # noqa: RUF009
+
+    def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
+        """Degrade (B, C, H, W) pictures in [0, 1]. The results are grey, which is all that the estimator sees.
+
+        Among the parameters, `streak_px` is the length of the motion, and `width_px` the full width at half maximum
+        of all other blur: air, focus, the photograph's own softness and enlargement.
+        """
+        require_images(images)
+        seeds, grey = seeds_for(seed, len(images)), images.mean(1, keepdim=True)
+        dice = Dice(seeds, "any blur")
+        causes = torch.bucketize(dice.uniform(), torch.tensor([self.moved, self.turbulent, self.defocused]).cumsum(0))
+        degraded, target, width, streak = grey.clone(), grey.clone(), *torch.zeros(2, len(seeds))
+        for cause, degrade in enumerate((self.motion, self.turbulence, self._missed_focus, _in_focus)):
+            if len(rows := (causes == cause).nonzero()[:, 0]):
+                sample = degrade(grey[rows], [seeds[row] for row in rows])
+                degraded[rows], target[rows] = sample.degraded, sample.target
+                sizes = torch.tensor([[each["blur_px"], each.get("softness", 0)] for each in sample.parameters])
+                width[rows] = _FWHM * sizes[:, 1]
+                (width if 0 < cause < 3 else streak)[rows] = sizes[:, 0]
+
+        blurred = causes < 3
+        factor = torch.where(blurred & dice.chance(self.enlarged), dice.log_uniform(*self.enlargement), 1)
+        for row in (factor > 1).nonzero()[:, 0].tolist():
+            for pictures in (degraded, target):
+                pictures[row] = _enlarged(
+                    pictures[row], factor[row].item(), "bicubic" if seeds[row] % 3 else "bilinear"
+                )
+        parameters = records(width_px=torch.hypot(width, _own_width(grey)) * factor, streak_px=streak * factor)
+        copy = _COPY.record(Degraded(degraded, target, parameters), target, dice.seeds())
+        return Degraded(copy.degraded.expand_as(images), copy.target.expand_as(images), copy.parameters)
+
+    def _missed_focus(self, images: Tensor, seeds: Sequence[int]) -> Degraded:
+        scene, disc = _CAMERA.scene(images, seeds), Dice(seeds, "focus").log_uniform(*self.disc)
+        blurred = to_srgb(defocus(to_linear(scene), disc).clamp(0, 1))
+        return _CAMERA.record(Degraded(blurred, scene, records(blur_px=WIDTH_PER_DIAMETER * disc)), scene, seeds)
+
+
+def _in_focus(images: Tensor, seeds: Sequence[int]) -> Degraded:
+    dice, scene = Dice(seeds, "lens"), _CAMERA.scene(images, seeds)
+    softness = dice.chance(0.3) * dice.uniform(0.3, 0.7)
+    parameters = records(blur_px=torch.zeros(len(seeds)), softness=softness)
+    return _CAMERA.record(Degraded(gaussian_blur(scene, softness), scene, parameters), scene, seeds)
+
+
+def _enlarged(picture: Tensor, factor: float, mode: str) -> Tensor:
+    """The middle of (C, H, W), enlarged to fill the whole."""
+    height, width = picture.shape[1:]
+    top, left = (max(0, int(side * (1 - 1 / factor) / 2) - 1) for side in (height, width))
+    middle = picture[None, :, top : height - top, left : width - left]
+    return F.interpolate(middle, scale_factor=factor, mode=mode)[0, :, :height, :width].clamp(0, 1)
+
+
+def _own_width(grey: Tensor) -> Tensor:
+    """The width of a crop's own edges, since a sharp photograph has soft parts.
+
+    An edge's squared gradient sums to a constant over σ, so blurring it by 1 px divides that by √(1 + 1/σ²).
+    """
+    before, after = (
+        sum(x.diff(dim=axis).square().mean((1, 2, 3)) for axis in (2, 3)) + 1e-9
+        for x in (grey, gaussian_blur(grey, torch.ones(len(grey))))
+    )
+    ratio = torch.as_tensor(before / after).cpu()
+    return (_FWHM * (ratio**2 - 1).clamp(min=0.01).rsqrt()).clamp(min=SHARPEST)
+
+
+WIDE = BlurDistribution()

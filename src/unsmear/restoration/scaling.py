@@ -1,0 +1,49 @@
+"""Working at another size: which one suits a blur, and how the result returns to full size."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unsmear.restoration.diagnosis import Diagnosis
+
+SCALES = (0.05, 4)
+_NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
+_LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
+
+
+def working_scale(kind: str, found: Diagnosis) -> float:
+    """The scale at which the fast restorer of this kind does best."""
+    return 1
+
+
+def resize(images: Tensor, size: Sequence[int]) -> Tensor:
+    # Antialiased resizing is missing from some devices, and costs little beside the network.
+    return F.interpolate(images.cpu(), list(size), mode="bicubic", antialias=True).to(images.device)
+
+
+def change_at_full_size(images: Tensor, working: Tensor, change: Tensor) -> Tensor:
+    """What to add to (B, C, H, W) `images`, given the `change` that a model made to their resized copy `working`.
+
+    Detail too fine for the working size stays where the picture is sharp. Elsewhere it is noise and ripple, and goes.
+    """
+    size = images.shape[2:]
+    if working.shape[2:].numel() >= size.numel():
+        return resize(change, size)
+    fine = resize(working, size).neg_().add_(images)
+    return resize(change, size).addcmul_(fine, resize(1 - _sharpness(fine, working), size).clamp_(0, 1), value=-1)
+
+
+def _sharpness(fine: Tensor, working: Tensor) -> Tensor:
+    """(B, 1, h, w) from 0 to 1: whether the `fine` detail is more than noise and blurred edges would explain."""
+    size = working.shape[2:]
+    coarse = working - resize(resize(working, [-(-side // 2) for side in size]), size)
+    energy, coarse_energy = (_local_energy(detail, size) for detail in (fine, coarse))
+    floor = energy.flatten(1).kthvalue(size.numel() // 4 + 1).values.clamp(max=_NOISIEST**2).view(-1, 1, 1, 1)
+    return (energy / (2 * floor + _LEAK * coarse_energy + 1e-10) - 1).clamp(0, 1)
+
+
+def _local_energy(detail: Tensor, size: Sequence[int]) -> Tensor:
+    energy = F.interpolate(torch.einsum("bchw,bchw->bhw", detail, detail)[:, None].cpu(), list(size), mode="area")
+    return F.avg_pool2d(energy, 5, 1, 2, count_include_pad=False).to(detail.device) / detail.shape[1]
