@@ -38,10 +38,12 @@ def result(line: object) -> None:
         sys.stdout.buffer.flush()
 
 
-def show_outcome(outcome: "Outcome") -> None:
+def show_outcome(outcome: "Outcome", quiet: bool = False) -> None:
     if outcome.error:
         say(f"error: {outcome.source}: {outcome.error}", "red")
         return
+    if outcome.note and not quiet:
+        say(f"{outcome.source}: {outcome.note}")
     for loss in outcome.losses:
         say(f"warning: {outcome.source}: {loss}", "yellow")
     result(outcome.target)

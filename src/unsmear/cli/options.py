@@ -1,15 +1,31 @@
 """Options that several commands share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
-Kind = Annotated[Literal["motion", "turbulence"], Option(help="What smeared the picture.")]
+
+def _auto_or_factor(text: str) -> str | float:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise BadParameter(f"must be auto or a number, not {text!r}") from None
+
+
+Kind = Annotated[
+    Literal["auto", "motion", "turbulence"],
+    Option(help="What smeared the picture. auto finds out, and leaves a sharp picture unchanged."),
+]
 Model = Annotated[
     str | None, Option(metavar="NAME|FILE", help="Another model: a name from `unsmear models`, or a weights file.")
 ]
 Scale = Annotated[
-    float, Option(metavar="FACTOR", help="Work at this multiple of the size. Try 0.5 or 0.25 for wide blur.")
+    Any,
+    Option(
+        metavar="auto|FACTOR",
+        parser=_auto_or_factor,
+        help="Work at this multiple of the size: smaller reaches wider blur. auto measures the blur.",
+    ),
 ]
 Steps = Annotated[int | None, Option(metavar="N", help="Sampling steps, for a diffusion model.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]

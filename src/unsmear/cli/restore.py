@@ -1,5 +1,6 @@
 """`unsmear restore`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -55,7 +56,7 @@ def restore(
             overwrite=overwrite,
             uncertainty=uncertainty,
             progress=progress,
-            on_outcome=show_outcome,
+            on_outcome=partial(show_outcome, quiet=quiet),
         )
     if report:
         write_report(report, outcomes[: len({outcome.source for outcome in outcomes})])  # uncertainty comes last

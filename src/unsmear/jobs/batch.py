@@ -1,7 +1,7 @@
 """Pictures through a transform: reading and writing overlap the work, and one bad file stops no other."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,8 @@ from unsmear.media.read import read_picture
 from unsmear.media.write import format_of, write_picture
 from unsmear.models.tiler import Progress, ignore
 
-Transform = Callable[[list[Picture], Progress], list[Picture]]  # of pictures that share one shape
+Result = Picture | tuple[Picture, str | None]  # a picture, or one with a note for the user
+Transform = Callable[[list[Picture], Progress], Sequence[Result]]  # of pictures that share one shape
 _GROUP_PIXELS = 2**19  # smaller pictures go through the transform together
 _GROUP_FILES = 64
 
@@ -26,6 +27,7 @@ class Outcome:
     target: Path
     error: str | None = None  # why nothing was written
     losses: tuple[str, ...] = ()  # what the output could not keep
+    note: str | None = None  # what was found and chosen, where that was left to unsmear
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def process_pictures(
         writing: Future[list[Outcome]] = pool.submit(list)
         while group := reading.result():
             reading = pool.submit(next, groups, None)
-            results, error = [], group.error
+            results: Sequence[Result] = []
+            error = group.error
             try:
                 results = transform(group.pictures, partial(advance, group)) if group.pictures else []
             except (UnsmearError, MemoryError, RuntimeError) as failure:  # torch's allocator raises RuntimeError
@@ -90,15 +93,16 @@ def _read_groups(tasks: list[Task]) -> Iterator[_Group]:
         yield group
 
 
-def _write(quality: int | None, task: Task, original: Picture, result: Picture) -> Outcome:
+def _write(quality: int | None, task: Task, original: Picture, made: Result) -> Outcome:
+    result, note = made if isinstance(made, tuple) else (made, None)
     source_format = original.metadata.format
     try:
         format = task.format or (source_format if source_format in WRITABLE.values() else format_of(task.target))
         if result is original and format == source_format and quality is None:  # encoding again could change pixels
             with atomic(task.target) as draft:
                 shutil.copyfile(task.source, draft)
-            return Outcome(task.source, task.target)
+            return Outcome(task.source, task.target, note=note)
         losses = write_picture(result, task.target, format=format, quality=quality)
     except Exception as error:  # a full disk, or an encoder's own exception: the other files can still be written
         return Outcome(task.source, task.target, f"cannot write {task.target}: {cause(error)}")
-    return Outcome(task.source, task.target, losses=tuple(losses))
+    return Outcome(task.source, task.target, losses=tuple(losses), note=note)

@@ -19,7 +19,7 @@ from unsmear.media.picture import Picture
 from unsmear.media.pillow import from_image, to_image
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
-from unsmear.restoration.still import Restorer
+from unsmear.restoration.still import Restorer, Scale
 from unsmear.restoration.uncertainty import SAMPLES
 
 InMemory = TypeVar("InMemory", np.ndarray, Tensor, Image.Image)
@@ -49,7 +49,9 @@ def restore_files(
     part = 1 / (1 + SAMPLES) if spreads else 1  # of the work
     outcomes = []
     for outcome in chain(
-        process_pictures(tasks, restorer.pictures, quality=quality, progress=lambda share: progress(part * share)),
+        process_pictures(
+            tasks, restorer.noted_pictures, quality=quality, progress=lambda share: progress(part * share)
+        ),
         write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)),
     ):
         outcomes.append(outcome)
@@ -68,7 +70,7 @@ def restore(  # type: ignore[misc]
     *,
     model: str | Path | Model | None = None,
     strength: float = 1.0,
-    scale: float = 1.0,
+    scale: Scale = 1.0,
     steps: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
