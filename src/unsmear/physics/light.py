@@ -15,11 +15,11 @@ _POWER = 2.4
 
 def to_linear(images: Tensor) -> Tensor:
     """Light, from sRGB values of any shape."""
-    curve = ((images.clamp(min=_KNEE) + _OFFSET).div_(1 + _OFFSET).log() * _POWER).exp_()
+    curve = images.clamp(min=_KNEE).add_(_OFFSET).div_(1 + _OFFSET).log_().mul_(_POWER).exp_()
     return torch.where(images > _KNEE, curve, images / _SLOPE)
 
 
 def to_srgb(light: Tensor) -> Tensor:
     """sRGB values, from light of any shape."""
-    curve = ((light.clamp(min=_KNEE / _SLOPE).log() / _POWER).exp_() * (1 + _OFFSET)).sub_(_OFFSET)
+    curve = light.clamp(min=_KNEE / _SLOPE).log_().div_(_POWER).exp_().mul(1 + _OFFSET).sub_(_OFFSET)
     return torch.where(light > _KNEE / _SLOPE, curve, light * _SLOPE)

@@ -56,7 +56,7 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
     `transfers` yields one (B, columns.count + 1, len(fy), len(fx)) for each row of anchors. Only two rows are held at
     a time, so the work stays in cache and the kernels of a large picture never have to fit in memory together.
     """
-    padded = light.index_select(3, columns.mirrored(light.device))
+    across = columns.mirrored(light.device)
     bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
     downward, rightward = rows.ramp(light)[:, None, None], columns.ramp(light)
 
@@ -71,7 +71,8 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
 
     blurred = []
     for band, (above, below) in zip(bands, pairwise(transfers), strict=True):
-        spectra = torch.fft.rfft2(padded.index_select(2, band).unfold(3, columns.tile, columns.size).transpose(2, 3))
+        padded = light.index_select(2, band).flatten(0, 2).index_select(1, across).unflatten(0, (*light.shape[:2], -1))
+        spectra = torch.fft.rfft2(padded.unfold(3, columns.tile, columns.size).transpose(2, 3))
         left, right = edge(spectra, above[:, :-1], below[:, :-1]), edge(spectra, above[:, 1:], below[:, 1:])
         blurred.append(left.lerp(right, rightward).transpose(2, 3).flatten(3))
     return torch.cat(blurred, 2)[..., : rows.length, : columns.length]

@@ -15,8 +15,8 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     height, width = images.shape[-2:]
     precise = images.to(torch.promote_types(images.dtype, torch.float32))
     dx, dy = displacement.to(precise).unbind(1)
-    x = (torch.arange(width, device=images.device) + (1 - width) / 2 - dx) * (2 / width)
-    y = (torch.arange(height, device=images.device)[:, None] + (1 - height) / 2 - dy) * (2 / height)
+    x = (torch.arange(width, device=images.device) + (1 - width) / 2 - dx).mul_(2 / width)
+    y = (torch.arange(height, device=images.device)[:, None] + (1 - height) / 2 - dy).mul_(2 / height)
     return F.grid_sample(precise, torch.stack([x, y], -1), mode, "reflection", align_corners=False).to(images.dtype)
 
 
