@@ -81,19 +81,16 @@ def test_the_parameters_are_those_applied(kind, physics):
 
 
 @both
-def test_keypoints_and_masks_follow_the_picture_within_half_a_pixel(kind):
+def test_keypoints_follow_the_light_and_masks_the_keypoints_within_half_a_pixel(kind):
     count = 6
     keypoints = tv_tensors.KeyPoints(POINTS.repeat(count, 1, 1), canvas_size=SIZE)
     masks = tv_tensors.Mask(squares(6).repeat(count, 1, 1).bool())
-    dots, moved = kind()(tv_tensors.Image(squares(1).repeat(count, 1, 1, 1)), keypoints)
+    dots, points, masks = kind()(tv_tensors.Image(squares(1).repeat(count, 1, 1, 1)), keypoints, masks)
     seen = torch.stack([centres(to_linear(picture)) for picture in dots])
-    assert (seen - moved).abs().max() < 0.5
+    assert (seen - points).abs().max() < 0.5
     assert kind is RandomMotionBlur or (seen - POINTS).abs().max() > 1
-
-    pictures, moved = kind()(tv_tensors.Image(masks[:, None].float()), masks)
-    assert (type(moved), moved.dtype) == (tv_tensors.Mask, torch.bool)
-    for picture, mask in zip(pictures, moved, strict=True):
-        assert (centres(to_linear(picture)) - centres(mask)).abs().max() < 0.5
+    assert (type(masks), masks.dtype) == (tv_tensors.Mask, torch.bool)
+    assert (torch.stack([centres(mask) for mask in masks]) - points).abs().max() <= 0.5  # a mask moves in whole pixels
 
 
 @pytest.mark.parametrize("format", ["XYXY", "CXCYWH"])
@@ -126,6 +123,7 @@ def test_types_survive_in_a_pipeline(kind):
     tensor, pil, video = results
     assert (tensor.dtype, type(pil), type(video)) == (torch.uint8, Image.Image, tv_tensors.Video)
     assert not torch.equal(tensor, pixels)
+    assert pipeline(pixels.to(torch.uint16)).dtype == torch.uint16
     assert torch.equal(v2.functional.pil_to_tensor(pil), tensor)
     assert (video.int() - tensor).abs().max() <= 1
 

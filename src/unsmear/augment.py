@@ -74,11 +74,11 @@ class _RandomDegradation(v2.Transform, ABC):
         # A clip's frames become channels, so that they share one degradation and its labels hold for them all.
         images = pixels.reshape(_count(inpt), -1, *params["size"])
         rows = params["drawn"]["applied"].nonzero()[:, 0]
-        chosen = images[rows] if images.is_floating_point() else v2.functional.to_dtype(images[rows], scale=True)
-        degraded = self._degrade(chosen, {name: column[rows] for name, column in params["drawn"].items()})
-        if not images.is_floating_point():
-            degraded = (degraded * torch.iinfo(images.dtype).max).round().to(images.dtype)
-        result = images.index_copy(0, rows.to(images.device), degraded).reshape(pixels.shape)
+        white = 1 if images.is_floating_point() else torch.iinfo(images.dtype).max
+        values = images if white == 1 else images.float() / white
+        degraded = self._degrade(values[rows], {name: column[rows] for name, column in params["drawn"].items()})
+        values = values.index_copy(0, rows.to(images.device), degraded)
+        result = (values if white == 1 else (values * white).round().to(images.dtype)).reshape(pixels.shape)
         return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result
 
     @abstractmethod

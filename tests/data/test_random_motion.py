@@ -55,6 +55,13 @@ def test_batched_equals_single(many):
         assert_close(alone.target[0], many.target[i], atol=1e-4, rtol=0)
 
 
+def test_the_callers_mixed_precision_changes_nothing():
+    distribution, images = replace(WIDE, night=0), texture(12, 3, 24, 32)
+    with torch.autocast("cpu"):
+        mixed = distribution(images, 0)
+    assert torch.equal(mixed.degraded, distribution(images, 0).degraded)
+
+
 def test_parameters_reproduce_the_picture():
     images = texture(8, 3, 31, 45)
     sample = replace(PLAIN, highlights=0.5, footage=replace(CLEAN, noise=(0.01, 0.02), sharpened=1))(images, 3)

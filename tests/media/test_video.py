@@ -146,6 +146,14 @@ def test_any_size_is_written_and_mkv_and_avi_lose_nothing(tmp_path, suffix, shap
     assert (read - image).abs().max() <= (0 if suffix in (".mkv", ".avi") else 6 / 255)
 
 
+@pytest.mark.parametrize(("codec", "pix_fmt"), [("mjpeg", "yuvj420p"), ("libx264", "yuv420p")])
+def test_avi_has_no_tags_or_timestamps_yet_keeps_its_contrast_and_order(tmp_path, codec, pix_fmt):
+    source = make_clip(tmp_path / "in.avi", codec=codec, pix_fmt=pix_fmt, sound="pcm_s16le")
+    assert copy(source, target := tmp_path / "out.avi") == []
+    assert times(target) == [n / FILM for n in range(12)]
+    assert (images(target) - images(source)).abs().mean() < 0.01
+
+
 @pytest.mark.parametrize(("pix_fmt", "channels"), [("gray16le", 1), ("gbrp16le", 3)])
 def test_deep_lossless_video_is_copied_exactly(tmp_path, pix_fmt, channels):
     source = make_clip(tmp_path / "in.mkv", codec="ffv1", pix_fmt=pix_fmt, sound=None)

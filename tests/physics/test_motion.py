@@ -153,7 +153,7 @@ def test_batched_equals_single(device):
 
 
 def test_the_accelerators_grouping_gives_the_same_pictures(monkeypatch):
-    images, blur = texture(4, 3, 37, 53), MotionBlur(**BUSY | {"length": [40, 3, 40, 3], "frames": [9, 5, 9, 0]})
+    images, blur = texture(4, 3, 37, 53), MotionBlur(**BUSY | {"length": [40, 3, 40, 30], "frames": [9, 0, 9, 5]})
     singly = blur(images, 0)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     assert_close(blur(images, 0), singly, atol=1e-4, rtol=0)

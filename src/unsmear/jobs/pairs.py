@@ -75,7 +75,8 @@ def make_pairs(
     folder = _Folder(output, {"kind": kind, "preset": preset, "seed": seed}, overwrite)
     made, kept, failures = 0, 0, []
     for path in sources:
-        name, losses = path.relative_to(sharp).as_posix(), ()
+        name = path.relative_to(sharp).as_posix()
+        losses: tuple[str, ...] = ()
         try:
             missing = folder.missing(name, digest := _digest(path), variants)
             kept += variants - len(missing)

@@ -1,10 +1,11 @@
 """Pictures and videos through simulated turbulence or motion."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from itertools import count, repeat, tee
+from itertools import count, repeat
 from pathlib import Path
 
 import torch
@@ -88,9 +89,15 @@ class _Simulation:
             yield (self.camera(batch, seed) if self.camera else batch)[0]
 
     def frames(self, frames: Iterable[Frame], each: Callable[[], None]) -> Iterator[Frame]:
-        timed, seen = tee(frames)
-        for image, frame in zip(self.images(frame.image for frame in seen), timed, strict=True):
-            yield replace(frame, image=image)
+        waiting: deque[Frame] = deque()  # itertools.tee would hold on to dozens of frames
+
+        def sharp() -> Iterator[Tensor]:
+            for frame in frames:
+                waiting.append(frame)
+                yield frame.image
+
+        for image in self.images(sharp()):
+            yield replace(waiting.popleft(), image=image)
             each()
 
     def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:
@@ -140,10 +147,11 @@ def _run(task: Task, simulation: _Simulation, frames: int | None, rate: float, p
     if task.refusal or not _is_video(task.target):
         [outcome] = process_pictures([task], simulation.pictures, progress=progress)
         return outcome
+    losses: list[str] = []
     try:
         if frames is None:
             video = open_video(task.source)
-            sharp, frames, losses = video.frames(), video.frame_count, []
+            sharp, frames = video.frames(), video.frame_count
         else:
             video, (sharp, losses) = None, _held_still(task.source, frames, rate)
         losses += write_video(task.target, simulation.frames(sharp, partial(progress, 1 / frames)), video)

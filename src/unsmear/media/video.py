@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -137,6 +138,15 @@ def open_container(path: Path) -> Any:
 def _decode(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
     import av
 
+    slots: deque[int] = deque()  # AVI has no timestamps: frames are shown in the slots that their packets fill
+
+    def decode(packet: Any) -> Iterator[Any]:
+        if packet is not None and container.format.name == "avi":
+            slots.append(packet.dts)
+        for frame in stream.decode(packet):
+            frame.pts = slots.popleft() if slots else frame.pts
+            yield frame
+
     packets, end, trouble = 0, -math.inf, None
     try:
         for packet in container.demux():
@@ -147,10 +157,13 @@ def _decode(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
                     trouble = "the file is cut short or damaged"
                     break
                 packets += 1
-                yield from packet.decode()
+                yield from decode(packet)
     except av.FFmpegError:
         trouble = "the file is damaged"
-    yield from stream.decode(None)  # frames that the decoder held back
+    try:
+        yield from decode(None)  # frames that the decoder held back
+    except av.FFmpegError:
+        trouble = "the file is damaged"
     if not trouble and _ends_early(container, stream, packets, end, rate):
         trouble = "the file is cut short"
     if trouble:

@@ -22,7 +22,7 @@ _OPTIONS = {
     "ffv1": {},
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
-_RGB, _BT709, _SRGB_TRANSFER = 0, 1, 13  # ITU-T H.273 codes
+_RGB, _BT709, _UNSPECIFIED, _SRGB_TRANSFER = 0, 1, 2, 13  # ITU-T H.273 codes
 
 
 def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) -> list[str]:
@@ -82,7 +82,9 @@ class _Track:
         context.thread_type = "AUTO"
         if aspect:
             context.sample_aspect_ratio = aspect
-        self.tags = _colour_tags(context.format, like)
+        self.tags = _colour_tags(context.format, like, suffix)
+        if suffix == ".avi" and like and like.colour_tags["color_primaries"] not in (0, _UNSPECIFIED):
+            self.losses.append("AVI has no place for its colour tags")
         for tag, value in self.tags.items():
             setattr(context, tag, value)
         if like and like.bits > bits(context.format):
@@ -141,7 +143,7 @@ def _pixel_format(context: Any, channels: int, like: Video | None) -> str:
     return next(name for name in (f"yuv{chroma}p10le" * deep, f"yuv{chroma}p") if name in offered)
 
 
-def _colour_tags(format: Any, like: Video | None) -> dict[str, int]:
+def _colour_tags(format: Any, like: Video | None, suffix: str) -> dict[str, int]:
     import av
 
     tags = dict(like.colour_tags) if like else {"color_primaries": _BT709, "color_trc": _SRGB_TRANSFER}
@@ -149,6 +151,8 @@ def _colour_tags(format: Any, like: Video | None) -> dict[str, int]:
         return tags | {"colorspace": _RGB, "color_range": FULL}
     if is_grey(format):
         return tags | {"color_range": FULL}
+    if suffix == ".avi":  # it holds no tags, so code the colours as players assume
+        return tags | {"colorspace": _UNSPECIFIED, "color_range": LIMITED}
     if not like or like.channels == 1 or is_rgb(av.VideoFormat(like.pixel_format)):
         return tags | {"colorspace": _BT709, "color_range": LIMITED}
     return tags

@@ -59,7 +59,8 @@ class Converter:
         else:
             frame = av.VideoFrame(image.shape[2], image.shape[1], f"yuv444p{depth}le" if depth > 8 else "yuv444p")
             for plane, codes in zip(frame.planes, _yuv_codes(image, depth, tags), strict=True):
-                np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width] = codes.numpy()
+                rows = np.frombuffer(plane, dtype).reshape(frame.height, -1)  # type: ignore[call-overload]
+                rows[:, : frame.width] = codes.numpy()
         for tag, value in tags.items():
             setattr(frame, tag, value)
         return self._reformat(frame, format.name)

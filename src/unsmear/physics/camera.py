@@ -62,7 +62,8 @@ class Camera:
             x = x.index_add(0, rows.to(x.device), spread(given["sharpening"][rows], x) * detail)
         x = x.clamp(0, 1)
         if len(rows := given["jpeg_quality"].nonzero()[:, 0]):
-            decoded = jpeg(x[rows], given["jpeg_quality"][rows], given["subsample"][rows] > 0)
+            with torch.autocast(x.device.type, enabled=False):  # mixed precision would add errors of its own
+                decoded = jpeg(x[rows], given["jpeg_quality"][rows], given["subsample"][rows] > 0)
             x = x.index_copy(0, rows.to(x.device), decoded.clamp(0, 1))
         levels = spread(2 ** given["bits"].ceil() - 1, x)
         return torch.where(levels > 0, rounded(x * levels) / levels.clamp(min=1), x).to(images.dtype)

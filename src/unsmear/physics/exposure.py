@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 import torch.nn.functional as F
@@ -35,9 +36,10 @@ class Motion:
         trail = (times - 0.5 + 0j).expand(len(self.displacement), -1) if self.trail is None else _at(self.trail, times)
         return trail, torch.zeros_like(trail) if self.tremor is None else _at(self.tremor, times)
 
-    def of(self, rows: Tensor) -> "Motion":
+    def of(self, rows: Tensor | slice) -> "Motion":
         """The motion of some pictures of the batch."""
-        return Motion(*(None if part is None else part[rows] for part in (self.displacement, self.trail, self.tremor)))
+        trail, tremor = (None if course is None else course[rows] for course in (self.trail, self.tremor))
+        return Motion(self.displacement[rows], trail, tremor)
 
     def extent(self) -> Tensor:
         """(B, 1, H, W): the length in pixels of a straight streak that would spread light as far, √(12·variance)."""
@@ -91,12 +93,11 @@ def expose(light: Tensor, motion: Motion, objects: Sequence[MovingObject] = (), 
 
     counts = _frame_counts(motions, per_image("frames", frames, len(light)))
     precise = torch.promote_types(light.dtype, torch.float32)  # half precision cannot address a pixel
-    groups = list(_groups(counts, light.is_cpu))
-    exposed = [
-        _average([each[rows].to(precise) for each in sources], [each.of(rows) for each in motions], count)
-        for rows, count in groups
-    ]
-    return torch.cat(exposed)[torch.cat([rows for rows, _ in groups]).argsort()].to(light.dtype)
+    exposed = []
+    for rows, count in _groups(counts, light.is_cpu):
+        exposed.append(_average([each[rows].to(precise) for each in sources], [m.of(rows) for m in motions], count))
+    batch = torch.cat(exposed) if len(exposed) > 1 else exposed[0]
+    return (batch if light.is_cpu else batch[counts.argsort(stable=True).argsort()]).to(light.dtype)
 
 
 def _frame_counts(motions: Sequence[Motion], frames: Tensor) -> Tensor:
@@ -106,10 +107,11 @@ def _frame_counts(motions: Sequence[Motion], frames: Tensor) -> Tensor:
     return torch.where(frames > 0, frames.ceil(), continuous).long()
 
 
-def _groups(counts: Tensor, singly: bool) -> Iterator[tuple[Tensor, int]]:
-    for count in counts.unique().tolist():
-        rows = (counts == count).nonzero()[:, 0]
-        yield from ((group, count) for group in rows.split(1 if singly else len(rows)))
+def _groups(counts: Tensor, singly: bool) -> list[tuple[Tensor | slice, int]]:
+    """Pictures one by one and in order, or all that share a count together, by rising count."""
+    if singly:
+        return [(slice(row, row + 1), count) for row, count in enumerate(counts.tolist())]
+    return [((counts == count).nonzero()[:, 0], count) for count in counts.unique().tolist()]
 
 
 def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
@@ -119,12 +121,19 @@ def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -
     in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
     rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
     layers = [_bands(source, motion, count, rows, in_cache) for source, motion in zip(sources, motions, strict=True)]
-    means = []
-    for seen, *objects in zip(*layers, strict=True):
-        for front in objects:
-            seen = torch.addcmul(front[:, :, :-1], seen, 1 - front[:, :, -1:])
-        means.append(seen.mean(1))
-    return torch.cat(means, 2)
+    means = (_composite(*band).mean(1) for band in zip(*layers, strict=True))
+    if (first := next(means)).requires_grad:
+        return torch.cat([first, *means], 2)
+    result = sources[0].new_empty(sources[0].shape)  # thousands of small bands kept apart would fragment the heap
+    for place, mean in zip(result.split(rows, 2), chain([first], means), strict=True):
+        place.copy_(mean)
+    return result
+
+
+def _composite(seen: Tensor, *objects: Tensor) -> Tensor:
+    for front in objects:
+        seen = torch.addcmul(front[:, :, :-1], seen, 1 - front[:, :, -1:])
+    return seen
 
 
 def _bands(source: Tensor, motion: Motion, count: int, rows: int, instants_as_batch: bool) -> Iterator[Tensor]:

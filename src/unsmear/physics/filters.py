@@ -41,4 +41,5 @@ def wave_pattern(waves: Tensor, scale: Tensor, height: int, width: int) -> Tenso
     down = frequency[..., 1:] * torch.arange(height, device=waves.device) + phase
     across = frequency[..., :1] * torch.arange(width, device=waves.device)
     rows = torch.cat([down.cos(), -down.sin()], 2) * math.sqrt(2 / waves.shape[2])
-    return rows.mT @ torch.cat([across.cos(), across.sin()], 2)
+    with torch.autocast(waves.device.type, enabled=False):  # mixed precision would leave steps in the pattern
+        return rows.mT @ torch.cat([across.cos(), across.sin()], 2)

@@ -69,7 +69,7 @@ class MotionBlur:
         motion = self.motion(images, seed)
         fronts = [replace(each, picture=self.to_light(each.picture)) for each in objects]
         blurred = self.to_values(expose(self.to_light(images), motion, fronts, self.frames))
-        return blurred if objects else torch.where(spread(motion.peak_speed(), images) > 0, blurred, images)
+        return blurred if objects else _where(motion.peak_speed() > 0, blurred, images)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:
         """The paths that a call with the same pictures and seed would integrate along."""
@@ -94,7 +94,7 @@ class MotionBlur:
     def to_light(self, images: Tensor) -> Tensor:
         """What the exposure adds up, from sRGB values."""
         given = self.settings(len(images))
-        light = torch.where(spread(given["linear"], images) > 0, to_linear(images), images)
+        light = _where(given["linear"] > 0, to_linear(images), images)
         if not given["highlights"].any():
             return light
         clipped = ((images - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)).clamp(0, 1)
@@ -102,8 +102,12 @@ class MotionBlur:
 
     def to_values(self, light: Tensor) -> Tensor:
         """sRGB values in [0, 1], from what the exposure added up."""
-        linear = spread(per_image("linear", self.linear, len(light)), light) > 0
-        return torch.where(linear, to_srgb(light), light).clamp(0, 1)
+        return _where(per_image("linear", self.linear, len(light)) > 0, to_srgb(light), light).clamp(0, 1)
+
+
+def _where(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:
+    """Choose picture by picture, with no copy when all agree."""
+    return these if chosen.all() else torch.where(spread(chosen, these) > 0, these, others)
 
 
 def _fitting(field: MotionField, images: Tensor) -> Tensor:
