@@ -81,7 +81,7 @@ def test_the_parameters_are_those_applied(kind, physics):
 
 
 @both
-def test_keypoints_follow_the_light_and_masks_the_keypoints_within_half_a_pixel(kind):
+def test_keypoints_follow_the_light_within_half_a_pixel_and_masks_go_along(kind):
     count = 6
     keypoints = tv_tensors.KeyPoints(POINTS.repeat(count, 1, 1), canvas_size=SIZE)
     masks = tv_tensors.Mask(squares(6).repeat(count, 1, 1).bool())
@@ -90,7 +90,15 @@ def test_keypoints_follow_the_light_and_masks_the_keypoints_within_half_a_pixel(
     assert (seen - points).abs().max() < 0.5
     assert kind is RandomMotionBlur or (seen - POINTS).abs().max() > 1
     assert (type(masks), masks.dtype) == (tv_tensors.Mask, torch.bool)
-    assert (torch.stack([centres(mask) for mask in masks]) - points).abs().max() <= 0.5  # a mask moves in whole pixels
+    off = torch.stack([centres(mask) for mask in masks]) - points
+    assert off.square().mean().sqrt() < 12**-0.5  # no more than rounding to whole pixels explains
+
+
+def test_each_mask_pixel_comes_from_within_half_a_pixel_of_the_pictures():
+    places = torch.stack(torch.meshgrid(torch.arange(SIZE[1]), torch.arange(SIZE[0]), indexing="xy"))
+    (_, moved), [drawn] = RandomTurbulence((3, 3)).with_parameters(squares(1), tv_tensors.Mask(places))
+    sources = places - Turbulence(3).displacement(squares(1)[None], drawn["seed"])[0]
+    assert (moved - sources)[:, 10:-10, 10:-10].abs().max() < 0.501
 
 
 @pytest.mark.parametrize("format", ["XYXY", "CXCYWH"])
