@@ -8,6 +8,7 @@ from unsmear.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
     from unsmear.data.condition_edits import edit_field as edit_field
+    from unsmear.data.reblurring import reblur as reblur
     from unsmear.jobs.condition_plot import plot_conditions as plot_conditions
     from unsmear.jobs.conditions import make_conditions as make_conditions
     from unsmear.jobs.demo import make_demo as make_demo
@@ -41,6 +42,7 @@ _HOMES = {
     "make_demo": "jobs.demo",
     "make_pairs": "jobs.pairs",
     "plot_conditions": "jobs.condition_plot",
+    "reblur": "data.reblurring",
     "restore": "jobs.restore",
     "restore_files": "jobs.restore",
     "stack": "jobs.stack",

@@ -34,6 +34,9 @@ Format = Annotated[Literal["png", "jpg", "tif"] | None, Option(help="Convert. By
 Quality = Annotated[
     int | None, Option(metavar="1..100", help="For JPEG and WebP. By default, no lower than the input's.")
 ]
+Reblurrer = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="Blur with a learned model, such as reblur, and not by physics alone.")
+]
 Edit = Annotated[
     str,
     Option(

@@ -19,6 +19,11 @@ def pairs(
         Option(help="wide varies scene, blur and camera. plain is motion alone; paper is AT-VarDiff's turbulence."),
     ] = "wide",
     variants: Annotated[int, Option(metavar="N", help="Pairs to make of each picture.")] = 1,
+    conditions: Annotated[
+        Path | None, Option(metavar="DIR", help="Blur along these motion fields, from `unsmear conditions`.")
+    ] = None,
+    edit: options.Edit = "",
+    model: options.Reblurrer = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     overwrite: Annotated[bool, Option("--overwrite", help="Delete an earlier run's pairs and start afresh.")] = False,
@@ -32,6 +37,9 @@ def pairs(
             kind,
             preset=preset,
             variants=variants,
+            conditions=conditions,
+            edit=edit,
+            model=model,
             seed=seed,
             device=device,
             overwrite=overwrite,

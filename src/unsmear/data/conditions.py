@@ -19,7 +19,7 @@ _MOVEMENTS = MotionDistribution(length=(3, 56), shaky=0)  # a field holds straig
 
 def find_conditions(folders: Iterable[Path]) -> dict[str, Path]:
     """The `.npy` files below the folders, by the name of the pair that each belongs to (see `condition_name`)."""
-    found = {}
+    found: dict[str, Path] = {}
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"{folder}: not a folder")

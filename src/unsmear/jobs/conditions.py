@@ -3,12 +3,11 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -113,7 +112,7 @@ def _picture_names(source: Path) -> dict[str, Path]:
 
 
 def _one_each(
-    work: dict[str, tuple[Path, Callable[[Path], None]]], output: Path, overwrite: bool, progress: Progress
+    work: Mapping[str, tuple[Path, Callable[[Path], None]]], output: Path, overwrite: bool, progress: Progress
 ) -> Iterator[Outcome]:
     written = set()
     for name, (source, write) in work.items():
@@ -252,4 +251,4 @@ class _Exposer:
 
 
 def _digest(image: Tensor) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(image.numpy())).digest()
+    return hashlib.sha256(image.numpy().tobytes()).digest()

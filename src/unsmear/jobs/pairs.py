@@ -14,6 +14,7 @@ from torch import Tensor
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
 from unsmear.data.layouts import find_pairs
+from unsmear.data.reblurring import ConditionedBlur
 from unsmear.data.sample import Degraded
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
@@ -53,6 +54,9 @@ def make_pairs(
     *,
     preset: str = "wide",
     variants: int = 1,
+    conditions: str | Path | None = None,
+    edit: str = "",
+    model: str | Path | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     overwrite: bool = False,
@@ -63,6 +67,9 @@ def make_pairs(
 
     Pairs that the manifest lists are kept, so a second call finishes the first, or adds pictures and variants to it.
     `overwrite` deletes them first. A picture that fails does not raise.
+
+    Any of `conditions`, `edit` and `model` makes ID-Blau's pairs in place of a preset's: each picture is blurred along
+    a condition from that folder, or a random one, by that reblurrer, or by physics.
     """
     if kind not in PRESETS:
         raise UsageError(f"kind must be {' or '.join(PRESETS)}, not {kind!r}")
@@ -72,9 +79,16 @@ def make_pairs(
         raise UsageError(f"variants must be at least 1, got {variants}")
     sharp, output, chosen = Path(sharp), Path(output), choose_device(device)
     sources, held_out = _sharp_pictures(sharp, output)
-    folder = _Folder(output, {"kind": kind, "preset": preset, "seed": seed}, overwrite)
+    settings, along = {"kind": kind, "preset": preset, "seed": seed}, None
+    if conditions or edit or model:
+        if (kind, preset) != ("motion", "wide"):
+            raise UsageError("conditions, edit and model make motion pairs of their own: leave out kind and preset")
+        along = ConditionedBlur(Path(conditions) if conditions else None, edit, model)
+        settings |= {"preset": "conditions" if conditions else "random", "edit": edit or "none"}
+        settings["model"] = str(model or "none")
+    folder = _Folder(output, settings, overwrite)
     made, kept, failures = 0, 0, []
-    for path in sources:
+    for number, (path, pair_name) in enumerate(sources.items()):
         name = path.relative_to(sharp).as_posix()
         losses: tuple[str, ...] = ()
         try:
@@ -84,7 +98,10 @@ def make_pairs(
                 picture = convert.on_white(convert.with_straight_alpha(as_light(read_picture(path))))
                 images, losses = picture.tensor()[None].clamp(0, 1).to(chosen), picture.metadata.losses
             for variant in missing:
-                sample = PRESETS[kind][preset](images, derive(seed, name, variant))
+                own = derive(seed, name, variant)
+                sample = (
+                    along(images, own, pair_name, number + variant) if along else PRESETS[kind][preset](images, own)
+                )
                 folder.add(name, digest, variant, sample, np.uint8 if picture.pixels.itemsize == 1 else np.uint16)
                 made += 1
             outcome = Outcome(path, folder.variants_of(name), losses=losses)
@@ -95,12 +112,14 @@ def make_pairs(
     return PairsMade(made, kept, held_out, failures)
 
 
-def _sharp_pictures(sharp: Path, output: Path) -> tuple[list[Path], int]:
+def _sharp_pictures(sharp: Path, output: Path) -> tuple[dict[Path, str], int]:
+    """Each picture with the name that its condition would have, and how many were held out."""
     inside, outside = sharp.resolve(), output.resolve()
     if outside.is_relative_to(inside) or any(inside.is_relative_to(outside / side) for side in _SIDES):
         raise UsageError(f"the output {output} must lie apart from the input {sharp}")
     found = find_pairs(sharp, "train")
-    paths = [each.path for each in found.sharp] or list(dict.fromkeys(pair.sharp for pair in found.pairs))
+    paths = {each.path: each.path.relative_to(sharp).as_posix() for each in found.sharp}
+    paths = paths or {pair.sharp: pair.name for pair in found.pairs}
     if not paths:
         raise UnsmearError(f"{sharp}: no sharp pictures" + " outside test folders" * bool(found.held_out))
     return paths, found.held_out
@@ -159,7 +178,8 @@ class _Folder:
             entry = json.loads(line)
             number, variant = map(int, entry["name"].removesuffix(".png").split("/"))
             self.sources[entry["source"]] = number, entry["sha256"]
-            others = [f"{name} {entry[name]}" for name, value in self.settings.items() if entry[name] != value]
+            shared = [name for name in self.settings if name in entry]  # only some presets have an edit and a model
+            others = [f"{name} {entry[name]}" for name in shared if entry[name] != self.settings[name]]
         except (ValueError, KeyError, TypeError, AttributeError):
             if overwrite:
                 return 0

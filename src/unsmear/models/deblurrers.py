@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -86,10 +86,6 @@ class FFTformer(Deblurrer):
         net = Net(num_blocks=list(num_blocks), **sizes)
         net.reduce_chan_level2.requires_grad_(False)  # never used, and distributed training would wait for it
         return net
-
-    def to(self, *args: Any, memory_format: Any = None, **kwargs: Any) -> Self:  # type: ignore[override]
-        """Ignores `memory_format`: the frequency weights have five axes, which channels-last cannot hold."""
-        return super().to(*args, **kwargs)
 
 
 class NAFNet(Deblurrer):

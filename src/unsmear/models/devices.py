@@ -19,6 +19,13 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     return torch.device(name)
 
 
+def make_channels_last(network: torch.nn.Module) -> None:
+    """The faster layout, for the convolutions alone: FFTformer also has weights of five axes, which cannot take it."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware itself multiplies bfloat16. Emulated, it is slower than float32."""
     if device.type == "cuda":

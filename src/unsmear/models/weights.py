@@ -11,6 +11,7 @@ from unsmear.media.files import atomic
 from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.catalogue import describe, header, locate
 from unsmear.models.deblurrers import DEBLURRERS
+from unsmear.models.devices import make_channels_last
 from unsmear.models.estimator import Estimator
 from unsmear.models.model import FastRestorer, Model
 from unsmear.models.published import is_published, read_published, split_input_range
@@ -45,7 +46,8 @@ def load(model: str | Path) -> Model:
     if input_range and not is_published(path):
         raise UsageError(f"{path} states its own input range: leave out @{input_range}")
     loaded = read_published(path, input_range) if is_published(path) else _read_own(path)
-    return loaded.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    make_channels_last(loaded)
+    return loaded.eval()
 
 
 def _read_own(path: Path) -> Model:

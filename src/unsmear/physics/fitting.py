@@ -65,19 +65,19 @@ def _search(pair: Tensor) -> Tensor:
     spectrum = torch.fft.rfft2(padded := F.pad(pair[:, :1], (reach,) * 4, mode="replicate"))
     down = torch.fft.fftfreq(padded.shape[2], device=pair.device)[:, None]
     across = torch.fft.rfftfreq(padded.shape[3], device=pair.device)
-    streaks, costs = [(0.0, 0.0)], []
+    streaks, costs, cells = [(0.0, 0.0)], [], (math.ceil(size[0] / 4), math.ceil(size[1] / 4))
     for length in (1, 2, 3, 4.5, 6, 8, 10, 12.5, 15, 18, 21, 24.5, _SEARCH_LONGEST):
         count = min(24, round(3 + 1.5 * length))
         streaks += [(length, math.pi * turn / count) for turn in range(count)]
     for length, angle in streaks:
         transfer = torch.sinc(length * (math.cos(angle) * across + math.sin(angle) * down))
         trial = torch.fft.irfft2(spectrum * transfer, padded.shape[2:])[..., reach:-reach, reach:-reach]
-        costs.append(F.adaptive_avg_pool2d((trial - pair[:, 1:]).abs(), [math.ceil(side / 4) for side in size]))
+        costs.append(F.adaptive_avg_pool2d((trial - pair[:, 1:]).abs(), cells))
     cost = torch.cat(costs, 1)
     # Wider and wider surroundings have a smaller and smaller say, which decides where the picture is flat.
     cost = _local_mean(cost, 3) + 0.5 * _local_mean(cost, 9) + 0.1 * _local_mean(cost, 27)
-    length, angle = pair.new_tensor(streaks)[cost[0].argmin(0)].unbind(-1)
-    return torch.stack([length * (2 * angle).cos(), length * (2 * angle).sin()])[None]
+    lengths, angles = pair.new_tensor(streaks)[cost[0].argmin(0)].unbind(-1)
+    return torch.stack([lengths * (2 * angles).cos(), lengths * (2 * angles).sin()])[None]
 
 
 def _refined(doubled: Tensor, pair: Tensor, scale: float) -> Tensor:

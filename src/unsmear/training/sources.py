@@ -47,7 +47,7 @@ def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]
     """The same for a reblurrer: the pairs that have a condition, beside them or in a folder of conditions alone."""
     pairs = {folder: find_pairs(folder, "train").pairs for folder in folders}
     apart = find_conditions(folder for folder in folders if not pairs[folder])
-    conditions = {}
+    conditions: dict[Pair, Path] = {}
     for folder, own in pairs.items():
         known = apart | find_conditions([folder] if (folder / FOLDER).is_dir() else [])
         conditions |= {pair: known[name] for pair in own if (name := condition_name(pair.name)) in known}

@@ -8,7 +8,7 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from unsmear.errors import UsageError
-from unsmear.models.devices import fastest_precision
+from unsmear.models.devices import fastest_precision, make_channels_last
 from unsmear.models.model import Model
 from unsmear.models.weights import build, load
 from unsmear.physics.seeds import derive
@@ -32,7 +32,7 @@ class Trainer:
         self.objective = recipe.objective(start, recipe.width).train()
         if recipe.crop % self.objective.multiple:
             raise UsageError(f"crop must be a multiple of {self.objective.multiple}, not {recipe.crop}")
-        self.objective.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        make_channels_last(self.objective.to(accelerator.device))
         self.average = copy.deepcopy(self.objective.model).requires_grad_(False).eval()
         self.optimisers = recipe.optimisers(self.objective)
         if state:
