@@ -5,69 +5,16 @@ import av
 import numpy as np
 import pytest
 import torch
+from footage import FILM, decoded, make_clip, sound, times
 
 from unsmear.errors import UnsmearError
 from unsmear.media.video import DamagedVideo, Frame, open_video
 from unsmear.media.video_output import write_video
 
-FILM = Fraction(24000, 1001)
-
-
-def make_clip(
-    path,
-    ticks=range(12),
-    tick=1 / FILM,
-    size=(48, 32),
-    codec="libx264",
-    pix_fmt="yuv420p",
-    sound="aac",
-    turn=None,
-    options=None,
-    **tags,
-):
-    """A clip with a bright top left corner, a red right half and a level that rises from frame to frame."""
-    with av.open(path, "w", options=options or {}) as file:
-        file.metadata["title"] = "Süd"
-        video = file.add_stream(codec, FILM, time_base=tick, width=size[0], height=size[1], pix_fmt=pix_fmt)
-        for tag, value in tags.items():
-            setattr(video.codec_context, tag, value)
-        if turn:
-            video.set_display_rotation(*turn)
-        audio = file.add_stream(sound, 48000, layout="mono") if sound else None
-        for index, pts in enumerate(ticks):
-            pixels = np.full((size[1], size[0], 3), 40 + 5 * index % 150, np.uint8)
-            pixels[:8, :8], pixels[:, size[0] // 2 :] = 250, (200, 40, 30)
-            frame = av.VideoFrame.from_ndarray(pixels)
-            frame.colorspace, frame.color_range = tags.get("colorspace", 2), tags.get("color_range", 0)
-            frame = frame.reformat(format=pix_fmt)
-            frame.pts, frame.time_base = pts, tick
-            file.mux(video.encode(frame))
-            if audio:
-                tone = av.AudioFrame.from_ndarray(np.sin(np.arange(2002, dtype="f")[None] / 9) / 4, "flt", "mono")
-                tone.sample_rate, tone.pts, tone.time_base = 48000, 2002 * index, Fraction(1, 48000)
-                file.mux(audio.encode(tone))
-        for stream in file.streams:
-            file.mux(stream.encode(None))
-    return path
-
 
 def copy(source, target):
     video = open_video(source)
     return write_video(target, video.frames(), video)
-
-
-def decoded(path):
-    with av.open(path) as file:
-        return list(file.decode(video=0))
-
-
-def times(path):
-    return [frame.pts * frame.time_base for frame in decoded(path)]
-
-
-def sound(path):
-    with av.open(path) as file:
-        return [(packet.pts * packet.time_base, bytes(packet)) for packet in file.demux(audio=0) if packet.size]
 
 
 def images(path):

@@ -2,10 +2,12 @@
 
 import base64
 import html
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from unsmear.media.files import atomic
 from unsmear.media.picture import Metadata, Picture
 from unsmear.media.pillow import to_image
 from unsmear.media.read import read_picture
+from unsmear.media.video import is_video, open_video
 from unsmear.media.write import encode
 
 _PAGE_PIXELS = 250_000_000  # over all pictures, before and after; browsers struggle with more
@@ -48,8 +51,18 @@ def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
             if outcome.error:
                 page.write(f'<section><h2>{name}</h2><p class="failed">Not restored in this run.</p></section>\n')
             else:
-                page.write(_section(name, read_picture(outcome.source), read_picture(outcome.target), budget))
+                page.write(_section(*_compared(name, outcome), budget))
         page.write(tail)
+
+
+def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:
+    """The heading, before and after. A video is shown by its middle frame."""
+    if not is_video(outcome.source):
+        return name, read_picture(outcome.source), read_picture(outcome.target)
+    source, target = open_video(outcome.source), open_video(outcome.target)
+    pairs = islice(zip(source.loaders(), target.loaders(), strict=False), source.frame_count // 2 + 1)
+    [(number, (before, after))] = deque(enumerate(pairs, 1), 1)
+    return f"{name}, frame {number}", Picture.from_tensor(before().image), Picture.from_tensor(after().image)
 
 
 def _section(name: str, before: Picture, after: Picture, budget: int) -> str:

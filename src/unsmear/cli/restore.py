@@ -13,7 +13,7 @@ from unsmear.cli.console import progress_bar, result, show_outcome
 
 def restore(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Pictures and folders of pictures.", readable=False)
+        list[Path], Argument(metavar="INPUT...", help="Pictures, videos and folders of them.", readable=False)
     ],
     output: Annotated[
         str | None,
@@ -35,7 +35,7 @@ def restore(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Remove motion blur or turbulence from pictures."""
+    """Remove motion blur or turbulence from pictures and videos."""
     from unsmear.cli.report import check_report_path, write_report
 
     if report:

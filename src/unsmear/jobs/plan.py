@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unsmear.errors import UsageError, cause
 from unsmear.media.files import HEIF_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, WRITABLE, find_pictures
+from unsmear.media.video import is_video
 
 FORMATS = ("png", "jpg", "tif")
 
@@ -91,7 +92,7 @@ def _folder_tasks(source: Path, target: Path, format: str | None, suffixes: Coll
 def _task(source: Path, target: Path, format: str | None) -> Task:
     suffix = source.suffix.lower()
     format = format or ("jpg" if suffix in HEIF_SUFFIXES else "tif" if suffix in RAW_SUFFIXES else None)
-    if format is None:
+    if format is None or is_video(source):
         return Task(source, target)
     written = WRITABLE[f".{format}"]
     return Task(source, target if WRITABLE.get(suffix) == written else target.with_suffix(f".{format}"), written)

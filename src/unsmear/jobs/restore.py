@@ -1,8 +1,9 @@
 """The public ways to restore: files and folders, or one picture of any type."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -13,10 +14,13 @@ from torch import Tensor
 
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome, process_pictures
-from unsmear.jobs.plan import plan_outputs
+from unsmear.jobs.plan import Task, plan_outputs
 from unsmear.jobs.uncertainty import plan_uncertainty, write_uncertainty
+from unsmear.jobs.video import restore_video
+from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
 from unsmear.media.pillow import from_image, to_image
+from unsmear.media.video import VIDEO_SUFFIXES, is_video
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.still import Restorer, Scale
@@ -43,15 +47,20 @@ def restore_files(
     `uncertainty` is a file or folder for pictures of where a diffusion model's results vary with the seed.
     """
     inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
-    tasks = plan_outputs(inputs, output, tag="restored", format=format, overwrite=overwrite)
+    suffixes = PICTURE_SUFFIXES | VIDEO_SUFFIXES
+    tasks = plan_outputs(inputs, output, tag="restored", format=format, overwrite=overwrite, suffixes=suffixes)
+    for task in tasks:
+        if is_video(task.source) != is_video(task.target) and not task.source.is_dir():
+            raise UsageError(
+                f"a video gives a video and a picture a picture, so the output cannot be {task.target.name}; "
+                "`unsmear stack` makes a still of a video"
+            )
     restorer = Restorer(**settings)
     spreads = plan_uncertainty(inputs, uncertainty, restorer, tasks, overwrite) if uncertainty else []
     part = 1 / (1 + SAMPLES) if spreads else 1  # of the work
     outcomes = []
     for outcome in chain(
-        process_pictures(
-            tasks, restorer.noted_pictures, quality=quality, progress=lambda share: progress(part * share)
-        ),
+        _restore_tasks(tasks, restorer, settings, quality, lambda share: progress(part * share)),
         write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)),
     ):
         outcomes.append(outcome)
@@ -80,8 +89,9 @@ def restore(  # type: ignore[misc]
     """Remove motion blur or turbulence from a picture, and return the same type.
 
     Args:
-        image: A PIL image, an (H, W) or (H, W, C) array, a (C, H, W) or (B, C, H, W) tensor, or a file's path.
-            Samples are uint8, uint16, or floats in [0, 1]. A second or fourth channel is alpha, and is kept.
+        image: A PIL image, an (H, W) or (H, W, C) array, a (C, H, W) or (B, C, H, W) tensor, or a file's path,
+            which may be a video's. Samples are uint8, uint16, or floats in [0, 1]. A second or fourth channel is
+            alpha, and is kept.
         kind: "motion" or "turbulence", which picks the bundled model.
         model: Another bundled model's name, a weights file, or what `load` returned.
         strength: From 0, which changes nothing, to 1.
@@ -110,6 +120,24 @@ def restore(  # type: ignore[misc]
         restored.info = {key: value for key, value in image.info.items() if key != "transparency"}
         return restored
     raise TypeError(f"image must be a path, a PIL image, an array or a tensor, not {type(image).__name__}")
+
+
+def _restore_tasks(
+    tasks: list[Task], restorer: Restorer, settings: dict[str, Any], quality: int | None, progress: Progress
+) -> Iterator[Outcome]:
+    """In order. Each run of pictures is one batch."""
+
+    def advance(files: int, share: float) -> None:
+        progress(share * files / len(tasks))
+
+    for videos, group in groupby(tasks, lambda task: is_video(task.source)):
+        run = list(group)
+        if videos:
+            yield from (restore_video(task, settings, partial(advance, 1)) for task in run)
+        else:
+            yield from process_pictures(
+                run, restorer.noted_pictures, quality=quality, progress=partial(advance, len(run))
+            )
 
 
 def _restore_path(path: Path, output: str | Path | None, overwrite: bool, settings: dict[str, Any]) -> Path:

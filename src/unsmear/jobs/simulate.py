@@ -11,7 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from unsmear.data.conditions import random_field
 from unsmear.data.random_motion import MotionDistribution
+from unsmear.data.reblurring import load_reblurrer, reblur
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome, process_pictures
 from unsmear.jobs.plan import Task, plan_outputs
@@ -19,12 +21,14 @@ from unsmear.media import convert
 from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
-from unsmear.media.video import VIDEO_SUFFIXES, Frame, open_video
+from unsmear.media.video import VIDEO_SUFFIXES, Frame, is_video, open_video
 from unsmear.media.video_output import write_video
 from unsmear.models.devices import choose_device
+from unsmear.models.reblurrers import Reblurrer
 from unsmear.models.tiler import Progress, ignore
 from unsmear.physics.camera import Camera
 from unsmear.physics.motion import MotionBlur
+from unsmear.physics.motion_field import MotionField
 from unsmear.physics.seeds import derive
 from unsmear.physics.settings import require
 from unsmear.physics.turbulence import Turbulence
@@ -39,6 +43,8 @@ def simulate_files(
     degradation: Degradation,
     *,
     camera: Camera | None = None,
+    model: str | Path | None = None,
+    steps: int | None = None,
     frames: int | None = None,
     rate: float = 25,
     seed: int = 0,
@@ -52,13 +58,15 @@ def simulate_files(
 
     A `MotionDistribution` draws a camera movement for each file. A single file gets `seed` itself, and each file of
     a folder a seed derived from its name. With `frames`, one picture becomes a video at `rate` frames a second.
+    A reblurrer as `model` draws the blur along the movement's field, in `steps` sampling steps.
     A file that fails does not raise: its `Outcome.error` says why.
     """
     source = Path(source)
     require("rate", rate, 0.01, 1000)
     if frames is not None and frames < 1:
         raise UsageError(f"frames must be at least 1, got {frames}")
-    simulation = _Simulation(degradation, camera, choose_device(device), seed)
+    reblurrer = _reblurrer(model, steps, degradation)
+    simulation = _Simulation(degradation, camera, choose_device(device), seed, reblurrer, steps)
     tasks = _plan(source, output, frames, format, overwrite)
     outcomes = []
     for task in tasks:
@@ -75,6 +83,8 @@ class _Simulation:
     camera: Camera | None
     device: torch.device
     seed: int
+    model: Reblurrer | None
+    steps: int | None
 
     @torch.no_grad()
     def images(self, images: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -108,11 +118,32 @@ class _Simulation:
         return [picture if torch.equal(image.cpu(), sharp.tensor()) else sharp.with_tensor(image)]
 
     def _move(self, motion: MotionBlur | MotionDistribution, batch: Tensor, seed: int) -> Tensor:
+        if self.model:
+            if isinstance(motion, MotionBlur):
+                field = MotionField.from_displacement(motion.motion(batch, seed).displacement)
+            else:
+                field = random_field(batch.shape[2], batch.shape[3], self.seed)
+            return reblur(batch.clamp(0, 1), field, self.model, seed=seed, steps=self.steps)
         blur = motion if isinstance(motion, MotionBlur) else motion.draw([self.seed], *batch.shape[2:])
         return blur(batch, seed)
 
     def _seeds(self) -> Iterator[int]:
         return (derive(self.seed, "frame", index) if index else self.seed for index in count())
+
+
+def _reblurrer(model: str | Path | None, steps: int | None, degradation: Degradation) -> Reblurrer | None:
+    if model is None:
+        if steps is not None:
+            raise UsageError("steps needs a model")
+        return None
+    if isinstance(degradation, Turbulence):
+        raise UsageError("model applies to motion, not to turbulence")
+    for name in ("shake", "highlights", "frames") if isinstance(degradation, MotionBlur) else ():
+        if torch.as_tensor(getattr(degradation, name)).any():
+            raise UsageError(f"{name} cannot be combined with a model, which is told only of straight streaks")
+    loaded = load_reblurrer(model)
+    loaded.check_steps(steps)
+    return loaded
 
 
 def as_light(picture: Picture) -> Picture:
@@ -130,21 +161,21 @@ def _plan(
     source: Path, output: str | Path | None, frames: int | None, format: str | None, overwrite: bool
 ) -> list[Task]:
     if frames is not None:
-        if source.is_dir() or _is_video(source):
+        if source.is_dir() or is_video(source):
             raise UsageError("frames applies only to one still picture: a video keeps its own")
         output = output or source.with_name(f"{source.stem}.simulated.mp4")
     suffixes = PICTURE_SUFFIXES | VIDEO_SUFFIXES
     tasks = plan_outputs([source], output, tag="simulated", format=format, overwrite=overwrite, suffixes=suffixes)
     for task in tasks:
-        if _is_video(task.target) and not _is_video(task.source) and frames is None and not task.refusal:
+        if is_video(task.target) and not is_video(task.source) and frames is None and not task.refusal:
             raise UsageError(f"{task.target} is a video: say how many frames to make with --frames")
-        if not _is_video(task.target) and (_is_video(task.source) or frames is not None):
+        if not is_video(task.target) and (is_video(task.source) or frames is not None):
             raise UsageError(f"the output must be a video such as an .mp4 or a lossless .mkv, not {task.target}")
     return tasks
 
 
 def _run(task: Task, simulation: _Simulation, frames: int | None, rate: float, progress: Progress) -> Outcome:
-    if task.refusal or not _is_video(task.target):
+    if task.refusal or not is_video(task.target):
         [outcome] = process_pictures([task], simulation.pictures, progress=progress)
         return outcome
     losses: list[str] = []
@@ -170,10 +201,6 @@ def _held_still(path: Path, frames: int, rate: float) -> tuple[Iterator[Frame], 
     period = 1 / Fraction(rate).limit_denominator(1001)
     images = repeat(convert.on_white(picture).tensor(), frames)
     return (Frame(image, index * period, period) for index, image in enumerate(images)), losses
-
-
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def _scaled(progress: Progress, weight: float, share: float) -> None:

@@ -3,9 +3,10 @@
 import math
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,10 @@ class Video:
 
     def frames(self) -> Iterator[Frame]:
         """Decode from the start, one frame at a time. A broken file gives what it can, then `DamagedVideo`."""
+        return (load() for load in self.loaders())
+
+    def loaders(self) -> Iterator[Callable[[], Frame]]:
+        """`frames`, for a reader that skips some: converting a frame costs more than decoding it."""
         converter, count, following = Converter(), 0, Fraction(0)
         with open_container(self.path) as container:
             try:
@@ -81,11 +86,17 @@ class Video:
                     time = following if decoded.pts is None else decoded.pts * self.time_base
                     duration = decoded.duration * self.time_base or 1 / self.rate
                     count, following = count + 1, time + duration
-                    stored = converter.to_image(decoded, self.stored_size).permute(1, 2, 0).numpy()
-                    upright = exif.upright(stored, self.orientation).transpose(2, 0, 1)
-                    yield Frame(torch.from_numpy(upright.copy()), time, duration)
+                    yield partial(self._frame, converter, decoded, time, duration)
             except DamagedVideo as error:
                 raise DamagedVideo(f"{error} after {count} frames") from error
+
+    def _frame(self, converter: Converter, decoded: Any, time: Fraction, duration: Fraction) -> Frame:
+        stored = converter.to_image(decoded, self.stored_size).permute(1, 2, 0).numpy()
+        return Frame(torch.from_numpy(exif.upright(stored, self.orientation).transpose(2, 0, 1).copy()), time, duration)
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def open_video(path: Path) -> Video:

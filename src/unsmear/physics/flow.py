@@ -1,4 +1,4 @@
-"""Dense optical flow by OpenCV's Dense Inverse Search (Kroeger et al. 2016). It needs no weights and runs on the CPU."""
+"""Dense optical flow by OpenCV's Dense Inverse Search (Kroeger et al. 2016): no weights, on the CPU."""
 
 import cv2
 import numpy as np

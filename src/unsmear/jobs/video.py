@@ -1,0 +1,98 @@
+"""Videos through restoration, streamed from file to file."""
+
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unsmear.errors import UnsmearError, cause
+from unsmear.jobs.batch import Outcome
+from unsmear.jobs.plan import Task
+from unsmear.media.files import atomic
+from unsmear.media.video import DamagedVideo, Frame, Video, open_video
+from unsmear.media.video_output import write_video
+from unsmear.models.tiler import Progress
+from unsmear.restoration.shimmer import shimmers
+from unsmear.restoration.still import Choice, Restorer
+from unsmear.restoration.video import restore_frames
+
+_SAMPLES, _RUN = 4, 3  # the kind and the scale are chosen from this many runs of this many frames
+
+
+def restore_video(task: Task, settings: dict[str, Any], progress: Progress) -> Outcome:
+    """`settings` are the `Restorer`'s. A truncated video is written as far as it goes, and is still an error."""
+    if task.refusal:
+        return Outcome(task.source, task.target, task.refusal)
+    try:
+        video = open_video(task.source)
+        restorer, choice, note = _held(video, settings)
+        if choice.model is None or restorer.strength == 0:
+            losses = _pass_through(video, task)
+            progress(1)
+        else:
+            shimmering = "turbulence" in (settings.get("kind"), choice.model.card.get("kind"))
+            losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
+    except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+        return Outcome(task.source, task.target, cause(error))
+    return Outcome(task.source, task.target, losses=tuple(losses), note=note)
+
+
+def _held(video: Video, settings: dict[str, Any]) -> tuple[Restorer, Choice, str | None]:
+    """One choice for the whole clip, and a line that tells it."""
+    restorer = Restorer(**settings)
+    runs = _sample(video) if restorer.model is None or restorer.scale == "auto" else []
+    frames = torch.stack([run[0] for run in runs] or [next(video.frames()).image])
+    restorer = restorer.held(frames)
+    choice = restorer.choose(frames)
+    # Mild turbulence leaves single frames sharp, and shows only in how they tremble.
+    if choice.model is None and 2 * sum(len(run) == _RUN and shimmers(run) for run in runs) > len(runs):
+        restorer, choice, _ = _held(video, settings | {"kind": "turbulence"})
+        return restorer, choice, f"found the shimmer of turbulence; restored at scale {choice.scale:g}"
+    return restorer, choice, choice.note
+
+
+def _sample(video: Video) -> list[list[Tensor]]:
+    """Runs of successive frames from all along the clip, since it may open on black or on a title."""
+    starts = (max(0, video.frame_count - _RUN) * (2 * part + 1) // (2 * _SAMPLES) for part in range(_SAMPLES))
+    runs: dict[int, list[Tensor]] = {start: [] for start in starts}
+    with suppress(DamagedVideo):  # the restoration meets the same damage, and reports it
+        for index, load in enumerate(islice(video.loaders(), max(runs) + _RUN)):
+            for start in runs.keys() & range(index - _RUN + 1, index + 1):
+                runs[start].append(load().image)
+    return [run for run in runs.values() if run]
+
+
+def _pass_through(video: Video, task: Task) -> list[str]:
+    if task.source.suffix.lower() == task.target.suffix.lower():  # encoding again would change pixels
+        with suppress(DamagedVideo):
+            deque(video.loaders(), 0)  # only a whole file is copied
+            with atomic(task.target) as draft:
+                shutil.copyfile(task.source, draft)
+            return []
+    return write_video(task.target, video.frames(), video)
+
+
+def _restored(video: Video, restorer: Restorer, shimmering: bool, progress: Progress) -> Iterator[Frame]:
+    times: deque[tuple[Fraction, Fraction]] = deque()
+    damage = None
+
+    def images() -> Iterator[Tensor]:
+        nonlocal damage
+        try:
+            for frame in video.frames():
+                times.append((frame.time, frame.duration))
+                yield frame.image
+        except DamagedVideo as error:  # held back until the frames in the window are out
+            damage = error
+
+    for image in restore_frames(images(), restorer, shimmering=shimmering):
+        yield Frame(image, *times.popleft())
+        progress(1 / video.frame_count)
+    if damage:
+        raise damage

@@ -1,0 +1,139 @@
+"""The frames of a burst, from wherever they are kept. They can be read again and again, one at a time."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image, ImageSequence
+
+from unsmear.errors import UnsmearError, cause
+from unsmear.media import convert, tiff
+from unsmear.media.files import PICTURE_SUFFIXES, find_pictures
+from unsmear.media.picture import Metadata, Picture, check_size
+from unsmear.media.read import read_picture
+from unsmear.media.ser import ByteOrder, Ser
+from unsmear.media.video import open_video
+
+Loader = Callable[[], Picture]  # not called for a frame that is skipped
+
+
+@dataclass
+class Burst:
+    loaders: Callable[[], Iterable[Loader]]
+    length: int  # of a video, its header's word, which may be wrong
+    files: Sequence[Path] = ()
+    linear: bool = False  # whether the samples are proportional to light
+    # What reading has found so far. The dictionaries are ordered sets, since every pass finds the same.
+    faults: dict[str, None] = field(default_factory=dict)  # what could not be read
+    warnings: dict[str, None] = field(default_factory=dict)
+    metadata: Metadata | None = None  # the first frame's
+    dtype: np.dtype = field(default_factory=lambda: np.dtype(np.uint8))  # the deepest frame's
+
+    def read(self, wanted: Collection[int] | None = None) -> Iterator[tuple[int, np.ndarray]]:
+        """The number and (H, W, 1 or 3) samples of each wanted frame that can be read, in order."""
+        last = None if wanted is None else max(wanted)
+        try:
+            for index, load in enumerate(self.loaders()):
+                if wanted is None or index in wanted:
+                    try:
+                        yield index, self._samples(load())
+                    except UnsmearError as error:
+                        name = self.files[index].name if len(self.files) > 1 else f"frame {index + 1}"
+                        self.faults[f"{name}: {error}"] = None
+                if index == last:
+                    return
+        except Exception as error:  # each codec has its own exceptions for damaged data
+            self.faults[cause(error) if isinstance(error, UnsmearError) else f"it is damaged: {cause(error)}"] = None
+
+    def _samples(self, picture: Picture) -> np.ndarray:
+        if not convert.is_opaque(picture):
+            self.warnings["its transparency was left out"] = None
+        if picture.pixels.shape[2] == 4:
+            self.warnings["its CMYK became RGB"] = None
+            picture = convert.without_inks(picture)
+        samples = np.ascontiguousarray(picture.pixels, np.float32 if picture.pixels.dtype.kind == "f" else None)
+        if samples.dtype.kind == "f" and not np.isfinite(samples).all():
+            raise UnsmearError("it holds NaN or infinite values")
+        self.metadata = self.metadata or picture.metadata
+        self.dtype = np.promote_types(self.dtype, samples.dtype)
+        return samples
+
+
+def burst_of(items: Sequence[Any], load: Callable[[Any], Picture], **facts: Any) -> Burst:
+    return Burst(lambda: (partial(load, item) for item in items), len(items), **facts)
+
+
+def open_burst(paths: Sequence[Path], byte_order: ByteOrder | None = None) -> Burst:
+    """Several pictures; or one folder of them, SER capture, multi-page TIFF, animation or video."""
+    if len(paths) > 1:
+        return burst_of(paths, read_picture, files=paths)
+    try:
+        return _open(paths[0], byte_order)
+    except UnsmearError:
+        raise
+    except Exception as error:
+        system = getattr(error, "errno", None)
+        raise UnsmearError(cause(error) if system else f"the file is damaged: {cause(error)}") from error
+
+
+def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        frames = [frame for frame in find_pictures(path) if frame.parent == path]  # a subfolder is another burst
+        if not frames:
+            raise UnsmearError("the folder holds no pictures, and its subfolders are not searched")
+        return burst_of(frames, read_picture, files=frames)
+    if suffix == ".ser":
+        return _open_ser(path, byte_order)
+    if suffix in (".tif", ".tiff"):
+        with tifffile.TiffFile(path) as file:
+            return Burst(partial(_pages, path), len(file.pages), [path])
+    if suffix in (".gif", ".png", ".apng", ".webp"):
+        with Image.open(path) as image:
+            check_size(*image.size)
+            if (length := getattr(image, "n_frames", 1)) > 1:
+                return Burst(partial(_animation, path), length, [path])
+    if suffix in PICTURE_SUFFIXES | {".gif"}:
+        raise UnsmearError("it is a single picture: stack a folder of them, or use `unsmear restore`")
+    return _open_video(path)
+
+
+def _open_ser(path: Path, byte_order: ByteOrder | None) -> Burst:
+    ser = Ser(path, byte_order)
+    burst = burst_of(range(ser.length), lambda index: Picture(ser.frame(index)), files=[path], linear=True)
+    if ser.fault:
+        burst.faults[ser.fault] = None
+    if ser.looks_swapped:
+        burst.warnings["its bytes look swapped: if the still is noise, try the other --byte-order"] = None
+    return burst
+
+
+def _pages(path: Path) -> Iterator[Loader]:
+    with tifffile.TiffFile(path) as file:
+        for page in file.pages:
+            if not page.aspage().is_reduced:
+                yield partial(tiff.read_page, path, page.aspage())
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if any(file.filehandle.read(file.tiff.offsetsize)):  # the last page that was found points to another
+            raise UnsmearError("the file is truncated")
+
+
+def _animation(path: Path) -> Iterator[Loader]:
+    with Image.open(path) as image:
+        mode = "L" if image.mode in ("L", "LA") else "RGB"
+        for frame in ImageSequence.Iterator(image):
+            yield partial(lambda shown: Picture.from_array(np.asarray(shown.convert(mode))), frame)
+
+
+def _open_video(path: Path) -> Burst:
+    video = open_video(path)
+    depth = np.uint8 if video.bits <= 8 else np.uint16
+
+    def loaders() -> Iterator[Loader]:
+        return (partial(lambda load: Picture.from_tensor(load().image, depth), load) for load in video.loaders())
+
+    return Burst(loaders, video.frame_count, [path], warnings=dict.fromkeys(video.losses))

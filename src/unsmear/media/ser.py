@@ -1,0 +1,89 @@
+"""SER, the uncompressed video of planetary cameras (specification version 3), as recorders really write it."""
+
+import struct
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from unsmear.errors import UnsmearError
+from unsmear.media.picture import check_size, peak
+
+ByteOrder = Literal["little", "big"]
+
+_HEADER = 178
+_TIMESTAMP = 8
+_MONO, _RGB, _BGR = 0, 100, 101
+_RGGB, _GRBG, _GBRG, _BGGR = (
+    cv2.COLOR_BayerRGGB2RGB,
+    cv2.COLOR_BayerGRBG2RGB,
+    cv2.COLOR_BayerGBRG2RGB,
+    cv2.COLOR_BayerBGGR2RGB,
+)
+_BAYER = {8: _RGGB, 9: _GRBG, 10: _GBRG, 11: _BGGR}
+_COMPLEMENTARY = {16: _RGGB, 17: _GRBG, 18: _GBRG, 19: _BGGR}  # cyan, yellow and magenta in place of R, G and B
+_FROM_CYAN_YELLOW_MAGENTA = np.array([[-1, 1, 1], [1, 1, -1], [1, -1, 1]], np.float32)
+_SAMPLED_FRAMES = 32
+
+
+class Ser:
+    """A capture's frames by number, as (H, W, 1 or 3) uint8 or uint16 that is scaled to fill its type."""
+
+    def __init__(self, path: Path, byte_order: ByteOrder | None = None) -> None:
+        self.path = path
+        with path.open("rb") as file:
+            header = file.read(_HEADER)
+        if len(header) < _HEADER:
+            raise UnsmearError("it is too short to be a SER capture")
+        self._colour, flag, width, height, self._bits, stated = struct.unpack_from("<6I", header, 18)
+        known = self._colour in (_MONO, _RGB, _BGR, *_BAYER, *_COMPLEMENTARY)
+        if not (known and width and height and 1 <= self._bits <= 16):
+            raise UnsmearError("it is not a SER capture, or its header is damaged")
+        check_size(width, height)
+        self._shape = height, width, 3 if self._colour in (_RGB, _BGR) else 1
+        self._samples = height * width * self._shape[2]
+        stored = path.stat().st_size - _HEADER
+
+        size = 1 if self._bits <= 8 else 2
+        if size == 1 and stored in (stated * 2 * self._samples, stated * (2 * self._samples + _TIMESTAMP)):
+            size, self._bits = 2, 16  # the file's length is surer than the stated depth
+        elif size == 2 and stored == stated * (self._samples + _TIMESTAMP):  # with no trailer, it may be half a file
+            size, self._bits = 1, 8
+        # The specification says that 1 is little-endian. Every recorder does the opposite.
+        big = byte_order == "big" if byte_order else flag == 1
+        self._dtype = np.dtype(f"{'>' if big else '<'}u{size}")
+
+        whole = stored // (self._samples * size)
+        self.length = min(whole, stated or whole)  # a recorder that crashed leaves the count at 0
+        self.fault = f"it is truncated: {whole} of its {stated} frames can be read" if whole < stated else None
+        if not self.length:
+            raise UnsmearError(self.fault or "it holds no frames")
+        sampled = np.unique(np.linspace(0, self.length - 1, _SAMPLED_FRAMES).astype(int))
+        if 8 * size > self._bits and max(self._stored(index).max() for index in sampled) >= 2**self._bits:
+            self._bits = 8 * size  # the samples are high-aligned, or deeper than stated
+        middle = self._stored(self.length // 2)
+        self.looks_swapped = size == 2 and _roughness(middle.byteswap()) < _roughness(middle) / 4
+
+    def frame(self, index: int) -> np.ndarray:
+        samples = self._stored(index)
+        white = peak(samples.dtype)
+        if 2**self._bits - 1 < white:
+            samples = np.rint(samples * np.float32(white / (2**self._bits - 1))).clip(0, white).astype(samples.dtype)
+        if self._colour in _BAYER:
+            return cv2.cvtColor(samples, _BAYER[self._colour])
+        if self._colour in _COMPLEMENTARY:
+            return cv2.transform(cv2.cvtColor(samples, _COMPLEMENTARY[self._colour]), _FROM_CYAN_YELLOW_MAGENTA)
+        return samples[..., ::-1] if self._colour == _BGR else samples
+
+    def _stored(self, index: int) -> np.ndarray:
+        # Read, not mapped: a mapping would leave every frame in the process's memory.
+        offset = _HEADER + int(index) * self._samples * self._dtype.itemsize
+        samples = np.fromfile(self.path, self._dtype, self._samples, offset=offset)
+        return samples.astype(self._dtype.newbyteorder("="), copy=False).reshape(self._shape)
+
+
+def _roughness(samples: np.ndarray) -> float:
+    """Steps between pixels of one Bayer colour, over the picture's spread."""
+    values = samples.astype(np.float32)
+    return float(np.abs(values[:, 2:] - values[:, :-2]).sum() / (values.std() + 1e-6))

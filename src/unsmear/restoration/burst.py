@@ -1,0 +1,67 @@
+"""Many frames of one scene to one still, in constant memory: register to the mean geometry, then fuse."""
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from unsmear.media.burst import Burst
+from unsmear.models.tiler import Progress
+from unsmear.physics.light import to_linear, to_srgb
+from unsmear.restoration.drift import to_float
+from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, guide_of
+from unsmear.restoration.still import Choice, Restorer
+from unsmear.restoration.survey import Survey
+
+_EXPOSURE = 0.6
+
+
+def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
+    """The float32 (H, W, C) still. Each pixel favours the frames that are sharp around it."""
+    reference = _reference(burst, plan)
+    total: np.ndarray | float = 0
+    weights, seen = np.zeros((2, *reference.guide.shape), np.float32)
+    flows = np.zeros((*seen.shape, 2), np.float32)
+    for index, frame in burst.read(plan.corners):
+        window, guide, cover = _placed(frame, index, plan, reference.guide)
+        flow = reference.flow_to(guide)
+        weight = cover * reference.luck(bend(guide, flow))
+        bent = bend(window, enlarged(flow * STEP, plan.shape))
+        total += bent * enlarged(weight, plan.shape)[..., None]
+        weights += weight
+        flows += flow * cover[..., None]
+        seen += cover
+        progress(1 / len(plan.corners))
+    still = total / enlarged(weights, plan.shape)[..., None]
+    # Turbulence moves every point about its true place, so the mean flow is the reference's own distortion.
+    distortion = flows * (STEP / seen[..., None]) + plan.rounding
+    return bend(still, enlarged(-distortion, plan.shape), cv2.INTER_LANCZOS4)
+
+
+def restore_stack(still: Tensor, restorer: Restorer, linear: bool) -> tuple[Tensor, Choice]:
+    """Show the model a (C, H, W) still as it saw pictures in training, well exposed sRGB, and undo that after."""
+    brightest = float(still.max())
+    # A capture often fills a small part of its range. The headroom is for the peaks that sharpening raises.
+    white = min(1, brightest / _EXPOSURE) if brightest < 1.5 else brightest / _EXPOSURE
+    exposed = (still / max(white, 1e-12)).clamp(0, 1)
+    [restored], [choice] = restorer.explained((to_srgb(exposed) if linear else exposed)[None])
+    return still + ((to_linear(restored) if linear else restored) - exposed) * white, choice
+
+
+def _reference(burst: Burst, plan: Survey) -> Reference:
+    """The mean of the sharpest few frames, once they are bent onto their plain mean."""
+    placed = [_placed(frame, index, plan)[1:] for index, frame in burst.read(plan.sharpest)]
+    seen = sum(cover for _, cover in placed)
+    plain = Reference(np.divide(sum(guide * cover for guide, cover in placed), seen))
+    return Reference(np.divide(sum(bend(guide, plain.flow_to(guide)) * cover for guide, cover in placed), seen))
+
+
+def _placed(
+    frame: np.ndarray, index: int, plan: Survey, behind: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A frame's view of the still at the common brightness, its guide, and where it has real pixels."""
+    window = to_float(cut(frame, plan.corners[index], plan.shape))
+    window *= 1 / plan.gains[index]
+    guide, cover = guide_of(window), coverage(frame.shape, plan.corners[index], plan.shape)
+    if behind is not None:  # repeated edges would drag the flow beside them
+        guide = np.where(cover > 0.01, guide, behind)
+    return window, guide, cover

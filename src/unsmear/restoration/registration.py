@@ -1,0 +1,104 @@
+"""Bending a frame onto a reference, and judging where it is sharp. Bursts and video share it.
+
+Both are measured on a guide: the frame in grey at half size. Only the final resampling is at full size.
+"""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from unsmear.physics.flow import grey_flow
+from unsmear.restoration.drift import overlap, reduced_grey, smooth
+
+STEP = 2  # frame pixels to a guide pixel
+_POOL = 4  # guide pixels to a pixel of the weights
+_FAVOUR = 6  # a tenth more detail earns e^0.6 times the weight; more leaves noise for the model to sharpen
+
+
+def guide_of(frame: np.ndarray) -> np.ndarray:
+    return reduced_grey(frame, STEP)
+
+
+def cut(image: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The window of `shape` at the whole-pixel `corner` (x, y). Beyond the image, its edges repeat."""
+    if not corner.any() and image.shape[:2] == shape[:2]:
+        return image
+    corner = corner.clip((1 - shape[1], 1 - shape[0]), (image.shape[1] - 1, image.shape[0] - 1))
+    inside, (rows, columns) = overlap(image.shape, corner, shape)
+    margins = rows.start, shape[0] - rows.stop, columns.start, shape[1] - columns.stop
+    return cv2.copyMakeBorder(image[inside], *margins, cv2.BORDER_REPLICATE).reshape(*shape[:2], *image.shape[2:])
+
+
+def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """On the guide of a window: 1 where `cut` found real pixels, fading to almost 0 where they end."""
+    inside = overlap(image_shape, corner, shape)[1]
+    ramps = []
+    for span, length in zip(inside, shape[:2], strict=True):
+        at = np.arange(0, length, STEP, dtype=np.float32)
+        depth = np.minimum(at - span.start if span.start else np.inf, span.stop - at if span.stop < length else np.inf)
+        ramps.append(np.broadcast_to(np.clip(depth / 8, 1e-3, 1), at.shape).astype(np.float32))
+    return np.outer(*ramps)
+
+
+def bend(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
+    """out(p) = image(p + flow(p)), for a float image and a flow of its size."""
+    places = flow + _grid(*flow.shape[:2])
+    return cv2.remap(image, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE).reshape(image.shape)  # type: ignore[call-overload]
+
+
+def enlarged(field: np.ndarray, shape: tuple[int, ...], factor: int = STEP) -> np.ndarray:
+    """A field that was measured on a guide, at the frame's size."""
+    return cv2.resize(field, None, fx=factor, fy=factor)[: shape[0], : shape[1]]
+
+
+def detail(guide: np.ndarray) -> np.ndarray:
+    """The band of frequencies that tells a lucky frame from a blurred one, above noise."""
+    return smooth(guide, 0.8) - smooth(guide, 2)
+
+
+class Reference:
+    """The guide that frames are bent onto."""
+
+    def __init__(self, guide: np.ndarray) -> None:
+        self.guide = guide
+        low, high = cv2.minMaxLoc(guide)[:2]
+        self._gain = 235 / max(high - low, 1e-12)  # dark linear data must fill the 8 bits that the search takes
+        self._offset = 10 - low * self._gain
+        self._levels = self._to_levels(guide)
+        self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        self._search.setFinestScale(0)
+        self._search.setPatchStride(4)
+        self._search.setGradientDescentIterations(8)
+        self._search.setVariationalRefinementIterations(2)
+        self.detail = detail(guide)
+        self._energy = _pooled(self.detail**2)
+
+    def flow_to(self, guide: np.ndarray) -> np.ndarray:
+        """The flow, in guide pixels, that bends `guide` onto this one."""
+        return grey_flow(self._search, self._levels, self._to_levels(guide))
+
+    def flow_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The same for any two guides of this scene."""
+        return grey_flow(self._search, self._to_levels(first), self._to_levels(second))
+
+    def luck(self, bent: np.ndarray) -> np.ndarray:
+        """Weights for a bent guide, which rise with how much of the reference's detail it shows nearby.
+
+        Noise, a passing bird or a failed registration adds detail of its own, but none of the reference's.
+        """
+        excess = _pooled((detail(bent) - self.detail) * self.detail)
+        excess /= self._energy + (0.1 * self._energy.mean() + 1e-20)
+        return enlarged(np.exp(_FAVOUR * excess.clip(-1, 0.75)), bent.shape, _POOL)
+
+    def _to_levels(self, guide: np.ndarray) -> np.ndarray:
+        return (guide * self._gain + (self._offset + 0.5)).clip(0, 255).astype(np.uint8)
+
+
+def _pooled(guide: np.ndarray) -> np.ndarray:
+    return smooth(reduced_grey(guide[..., None], _POOL), 4)
+
+
+@lru_cache(4)
+def _grid(height: int, width: int) -> np.ndarray:
+    return np.stack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)), -1)

@@ -1,0 +1,236 @@
+"""Stilling the shimmer of turbulence in video, with a window of frames that slides along each shot.
+
+Each frame is bent onto the mean geometry of its window, then averaged with the bent neighbours that agree with it.
+Where they do not, something really moves, and the frame is shown as it came.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby, repeat
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from unsmear.restoration.drift import Thumbnail, overlap, smooth
+from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, guide_of
+
+T = TypeVar("T")
+
+REACH = 8  # neighbours on each side of a frame
+_CELL = 4  # pixels to a side of the cells in which frames are compared
+_CUT = 0.35  # the likeness of two successive frames, below which a new shot begins
+_SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share of its longer side
+# How far a neighbour may differ and still count: a multiple of the usual difference, and a share of local contrast.
+_USUAL, _CONTRAST = 5, 0.5
+_LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
+_SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
+_TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
+
+
+@dataclass(frozen=True)
+class _Tracked:
+    shot: int
+    image: np.ndarray  # (H, W, C)
+    guide: np.ndarray
+    position: np.ndarray  # (x, y): how far the scene has moved across the frame since the shot began
+
+
+@dataclass(frozen=True)
+class _Bent:
+    """A frame in the scene's mean geometry, on a canvas that overhangs it and lies on whole cells of the scene."""
+
+    original: np.ndarray  # moved only by whole pixels, to where a steady camera would have had it
+    image: Tensor  # (C, H, W)
+    cells: np.ndarray
+    weight: np.ndarray  # of each cell
+    step: np.ndarray | None  # the flow of each cell to the next frame, in pixels
+    contrast: np.ndarray  # around each cell, in the window's mean
+    corner: np.ndarray  # the canvas's, in cells of the scene
+    inset: np.ndarray  # where on the canvas the output begins, in pixels
+
+
+def still_shimmer(frames: Iterable[Tensor]) -> Iterator[Tensor]:
+    """Float32 (C, H, W) CPU frames to as many of the same, lazily. It reads 2 × `REACH` frames ahead."""
+    for _, shot in groupby(_track(frames), lambda frame: frame.shot):
+        bent = (_register(*window) for window in _windows(shot))
+        yield from (_merge(*window) for window in _windows(bent))
+
+
+def shimmers(frames: Sequence[Tensor]) -> bool:
+    """Whether most of the scene trembles over three successive frames, each part in its own way."""
+    before, guide, after = (guide_of(_interleaved(frame)) for frame in frames)
+    reference = Reference(guide)
+    jerk = (reference.flow_to(before) + reference.flow_to(after)) * STEP  # steady motion cancels
+    jerk = smooth(jerk, 1) - smooth(jerk, 6)  # and so does the camera's shake
+    energy = smooth(reference.detail**2, 2)
+    at_edges = np.hypot(*cv2.split(jerk))[energy >= np.quantile(energy, 0.85)]
+    return bool(np.quantile(at_edges, 0.3) > _TREMBLE)
+
+
+def _track(frames: Iterable[Tensor]) -> Iterator[_Tracked]:
+    """Follow the camera against a key frame, since errors from each frame to the next would add up."""
+    key = previous = None
+    shot, key_likeness, key_position, position = 0, 0.0, np.zeros(2), np.zeros(2)
+    for frame in frames:
+        image = _interleaved(frame)
+        thumbnail = Thumbnail(image)
+        key, previous = key or thumbnail, previous or thumbnail
+        match = key.find_in(thumbnail)
+        if key is previous or match.shown < 0.8 or match.likeness < 0.8 * key_likeness:
+            match = previous.find_in(thumbnail)
+            key, key_likeness, key_position = previous, match.likeness, position
+        position = key_position + match.shift
+        if match.likeness < _CUT or match.shown < _CUT:
+            shot, key, position = shot + 1, thumbnail, np.zeros(2)
+        previous = thumbnail
+        yield _Tracked(shot, image, guide_of(image), position)
+
+
+def _windows(items: Iterable[T]) -> Iterator[tuple[T, dict[int, T]]]:
+    """Each item, and those within reach by their distance from it, itself included."""
+    window: deque[T | None] = deque([None] * 2 * REACH, 2 * REACH + 1)
+    for item in chain(items, repeat(None, REACH)):
+        window.append(item)
+        if (centre := window[REACH]) is not None:
+            yield centre, {at - REACH: near for at, near in enumerate(window) if near is not None}
+
+
+def _nearness(distance: int) -> float:
+    """A triangle, so that a frame enters and leaves the window without a step."""
+    return 1 - abs(distance) / (REACH + 1)
+
+
+def _steady_position(frame: _Tracked, window: dict[int, _Tracked]) -> np.ndarray:
+    """A line through the window's positions. A slope that could be shimmer is taken for none."""
+    weights = np.array([_nearness(distance) for distance in window])
+    weights /= weights.sum()
+    times, positions = np.array(list(window)), np.array([near.position for near in window.values()])
+    middle, mean = weights @ times, weights @ positions
+    spread = weights @ (times - middle) ** 2 + 1e-9
+    slope = (weights * (times - middle)) @ positions / spread
+    scatter = weights @ (positions - mean - np.outer(times - middle, slope)) ** 2
+    slope *= slope**2 / (slope**2 + scatter / spread + 0.01)
+    most = 2 + _SHAKE * max(frame.image.shape)
+    return np.clip(mean - slope * middle, frame.position - most, frame.position + most)
+
+
+def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
+    steady = _steady_position(frame, window)
+    corner = np.rint(-steady / _CELL).astype(int) - 1
+    shape = tuple((-(-side // _CELL) + 2) * _CELL for side in frame.image.shape[:2])
+    total, seen = np.zeros((2, shape[0] // STEP, shape[1] // STEP), np.float32)
+    guides = {}
+    for distance, near in window.items():
+        start = corner * _CELL + near.position
+        weight = coverage(near.image.shape, np.rint(start).astype(int), shape) * _nearness(distance)
+        guides[distance] = _moved(near.guide, start / STEP, total.shape, cv2.INTER_LINEAR)
+        total += guides[distance] * weight
+        seen += weight
+    reference = Reference(total / seen)
+
+    start = np.rint(corner * _CELL + frame.position).astype(int)
+    image, cover = cut(frame.image, start, shape), coverage(frame.image.shape, start, shape)
+    guide = np.where(cover > 0.01, guide_of(image), reference.guide)
+    flow = reference.flow_to(guide)
+    bent = bend(image, enlarged(flow * STEP, shape))
+    mean = _cells(reference.guide, _CELL // STEP)
+    return _Bent(
+        original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
+        image=_planes(bent),
+        cells=_cells(bent, _CELL),
+        weight=_cells(cover * reference.luck(bend(guide, flow)), _CELL // STEP),
+        step=_cells(reference.flow_between(guides[0], guides[1]), _CELL // STEP) * STEP if 1 in guides else None,
+        contrast=np.sqrt(smooth((mean - smooth(mean, 1.5)) ** 2, 1.5)),
+        corner=corner,
+        inset=-steady - corner * _CELL,
+    )
+
+
+def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
+    cells = frame.weight.shape
+    seen = {distance: cut(near.cells, frame.corner - near.corner, cells) for distance, near in window.items()}
+    tolerance = _tolerance(list(seen.values()), frame.contrast)
+    speed = _speed(frame, window)
+
+    total = torch.zeros_like(frame.image)
+    weights, agreed, offered = np.zeros((3, *cells), np.float32)
+    for distance, near in window.items():
+        theirs, ours = overlap(cells, frame.corner - near.corner, cells)
+        # Spread by a cell, since the fringe of a moving thing is faint.
+        excess = cv2.dilate(_difference(seen[distance], frame.cells) / tolerance, np.ones((3, 3)))
+        excess = np.maximum(excess, speed * (abs(distance) / _SMEAR))
+        agreement = np.clip(2 - excess[ours], 0, 1) * _nearness(distance)
+        agreed[ours] += agreement
+        offered[ours] += _nearness(distance)
+        weight = np.zeros(cells, np.float32)
+        weight[ours] = agreement * near.weight[theirs]
+        weights += weight
+        _within(total, ours).addcmul_(_within(near.image, theirs), _within(_at_full_size(weight), ours))
+    total /= _at_full_size(weights)
+
+    size = frame.original.shape[:2]
+    merged = torch.stack([torch.from_numpy(_moved(plane, frame.inset, size)) for plane in total.numpy()])
+    # Bending distorts a moving thing, since the mean does not show it. So it is taken from the original.
+    support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
+    at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
+    at_rest = cut(at_rest, np.rint(frame.inset).astype(int), size)
+    return _planes(frame.original).lerp_(merged, torch.from_numpy(at_rest)).clamp_(0, 1)
+
+
+def _tolerance(cells: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:
+    """How far each cell may differ between frames by noise and leftover shimmer alone."""
+    steps = [_difference(a, b) for a, b in zip(cells[::2], cells[1::2], strict=False)] or [np.zeros_like(contrast)]
+    usual = smooth(np.sort(np.stack(steps, -1))[..., len(steps) // 3].copy(), 1.5)  # a passing thing spoils only a few
+    return np.clip(_USUAL * usual, *_LEVELS) + _CONTRAST * contrast
+
+
+def _speed(frame: _Bent, window: dict[int, _Bent]) -> np.ndarray:
+    """Of each cell, in pixels a frame. The steps of shimmer cancel, and those of real motion add up.
+
+    This finds the fine texture inside a moving thing, which whole cells are too coarse to show.
+    """
+    mean, square, count = np.zeros((*frame.weight.shape, 2), np.float32), np.zeros_like(frame.weight), 1e-6
+    for distance, near in window.items():
+        if near.step is not None:
+            step = cut(near.step, frame.corner - near.corner, frame.weight.shape)
+            mean += step * _nearness(distance)
+            square += cv2.magnitude(*cv2.split(step)) ** 2 * _nearness(distance)
+            count += _nearness(distance)
+    speed = cv2.magnitude(*cv2.split(mean)) / count
+    scatter = np.sqrt(np.maximum(square / count - speed**2, 0))
+    return np.maximum(speed - 0.4 * scatter - 0.05, 0)
+
+
+def _moved(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_CUBIC) -> np.ndarray:
+    """`cut`, at a fraction of a pixel."""
+    shift = np.column_stack([np.eye(2), start])
+    return cv2.warpAffine(plane, shift, shape[::-1], None, method | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+
+
+def _cells(image: np.ndarray, factor: int) -> np.ndarray:
+    return smooth(cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA), 0.6)
+
+
+def _within(image: Tensor, cells: tuple[slice, ...]) -> Tensor:
+    rows, columns = (slice(span.start * _CELL, span.stop * _CELL) for span in cells)
+    return image[..., rows, columns]
+
+
+def _at_full_size(cells: np.ndarray) -> Tensor:
+    return torch.from_numpy(cv2.resize(cells, None, fx=_CELL, fy=_CELL))
+
+
+def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.maximum.reduce(cv2.split(cv2.absdiff(a, b)))
+
+
+def _interleaved(frame: Tensor) -> np.ndarray:
+    return cv2.merge(list(frame.numpy())).reshape(*frame.shape[1:], -1)
+
+
+def _planes(image: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.stack(cv2.split(image)))

@@ -1,0 +1,115 @@
+"""Which frames of a burst are worth stacking, and where the scene lies in each."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsmear.errors import UnsmearError, UsageError
+from unsmear.media.burst import Burst
+from unsmear.models.tiler import Progress
+from unsmear.restoration.drift import Match, Thumbnail, overlap, smooth
+from unsmear.restoration.registration import STEP, cut, detail, guide_of
+
+Crop = tuple[int, int, int, int]  # x, y, width, height
+
+_SAMPLE = 11  # frames from which the typical one is chosen
+_REFERENCE = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    corners: dict[int, np.ndarray]  # for each frame to stack, the (x, y) in it of the still's top left pixel
+    rounding: np.ndarray  # how far whole-pixel corners moved the still, on average
+    gains: dict[int, float]  # a frame's brightness, over the mean of theirs
+    shape: tuple[int, int]  # the still's
+    sharpest: list[int]  # the few frames that make the reference, best first
+    dropped: Counter[str]
+
+
+def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> Survey:
+    """Look at every frame once, and keep a few numbers about each."""
+    frame, typical, usual_likeness = _typical(burst)
+    if usual_likeness < 0.4:
+        burst.warnings["its frames have little in common, so the still may be a smear"] = None
+    height, width = frame.shape[:2]
+    x, y, *size = crop or (0, 0, width, height)
+    if x + size[0] > width or y + size[1] > height:
+        raise UsageError(f"crop {x},{y},{size[0]},{size[1]} reaches beyond the {width}×{height} frame")
+    shape = size[1], size[0]
+    least_shown = 0.97 if typical.is_isolated() else 0.4
+    typical_guide = guide_of(frame)
+    # Sharpness counts only where the scene has detail: around a small planet there is nothing but noise.
+    interest = smooth(detail(smooth(typical_guide, 1)) ** 2, 4)
+
+    origin = None
+    matches: dict[int, Match] = {}
+    sharpness: dict[int, float] = {}
+    dropped: Counter[str] = Counter()
+    for index, other in burst.read():
+        progress(1 / burst.length)
+        if other.shape != frame.shape:
+            dropped["of another size or colour"] += 1
+            continue
+        thumbnail = Thumbnail(other)
+        match = typical.find_in(thumbnail)
+        if fault := _fault(match, thumbnail.contrast / (typical.contrast + 1e-20), usual_likeness, least_shown):
+            dropped[fault] += 1
+            continue
+        if origin is None:  # a crop is given in the first frame that is any good
+            origin = (x, y) - match.shift if crop else np.zeros(2)
+        corner, offset = (np.rint(at / STEP).astype(int) for at in (origin, match.shift))
+        window = -(-shape[0] // STEP), -(-shape[1] // STEP)
+        weights = np.zeros(window, np.float32)
+        seen = overlap(interest.shape, corner + offset, window)[1]
+        weights[seen] = cut(interest, corner, window)[seen]
+        energy = detail(cut(guide_of(other), corner + offset, window)) ** 2
+        usual = cut(interest, corner, window)
+        sharpness[index] = float(np.sum(energy * weights) / (np.sum(usual * weights) + 1e-30)) / match.gain**2
+        matches[index] = match
+    if origin is None:
+        raise UnsmearError("its frames are all blank")
+
+    ranked = heapq.nlargest(max(1, round(len(matches) * keep / 100)), sharpness, key=sharpness.__getitem__)
+    dropped["less sharp"] = len(matches) - len(ranked)
+    if not crop:  # the middle of the drift is where most frames overlap
+        origin = -np.mean([matches[index].shift for index in ranked], 0)
+    brightness = np.mean([matches[index].gain for index in ranked])
+    exact = np.array([origin + matches[index].shift for index in ranked])
+    corners = np.rint(exact).astype(int)
+    return Survey(
+        corners=dict(zip(ranked, corners, strict=True)),
+        rounding=(corners - exact).mean(0).astype(np.float32),
+        gains={index: float(matches[index].gain / brightness) for index in ranked},
+        shape=shape,
+        sharpest=ranked[:_REFERENCE],
+        dropped=+dropped,
+    )
+
+
+def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float]:
+    """The sampled frame that is most like the others, and how like it they usually are."""
+    sampled = set(np.linspace(0, burst.length - 1, _SAMPLE).round().astype(int).tolist())
+    thumbnails = {index: (frame.shape, Thumbnail(frame)) for index, frame in burst.read(sampled)}
+    if not thumbnails:
+        raise UnsmearError(next(iter(burst.faults), "it holds no frames"))
+    most_contrast = max(thumbnail.contrast for _, thumbnail in thumbnails.values())
+    lit = {index: entry for index, entry in thumbnails.items() if entry[1].contrast >= 0.02 * most_contrast}
+    likenesses = {
+        index: [one.find_in(other).likeness for other_shape, other in lit.values() if other_shape == shape]
+        for index, (shape, one) in lit.items()
+    }
+    best = max(lit, key=lambda index: sum(likenesses[index]))
+    others = sorted(likenesses[best])[:-1] or [1.0]
+    [(_, frame)] = burst.read({best})
+    return frame, lit[best][1], float(np.median(others))
+
+
+def _fault(match: Match, contrast: float, usual_likeness: float, least_shown: float) -> str | None:
+    if contrast < 0.1:
+        return "black or blank"
+    # Strong turbulence makes every frame less alike, and widens what is normal.
+    if match.likeness < usual_likeness - 0.15 - 0.5 * (1 - usual_likeness) or not 1 / 3 < match.gain < 3:
+        return "unlike the rest"
+    return "cut off" if match.shown < least_shown else None

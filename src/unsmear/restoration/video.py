@@ -1,0 +1,49 @@
+"""Restoring a clip frame by frame, with one choice of model and scale, so that the result does not flicker."""
+
+from collections.abc import Iterable, Iterator
+from itertools import tee
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from unsmear.restoration.drift import smooth
+from unsmear.restoration.shimmer import still_shimmer
+from unsmear.restoration.still import Restorer
+
+_AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
+_NEWEST = 0.3  # the newest result's share where the input is at rest
+
+
+def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: bool) -> Iterator[Tensor]:
+    """Float32 (C, H, W) CPU frames to as many restored ones, lazily. `restorer` should be `held`."""
+    if restorer.strength == 0:
+        return iter(frames)
+    if shimmering and restorer.strength < 1:
+        frames, ahead = tee(frames)
+        frames = (a.lerp(b, restorer.strength) for a, b in zip(frames, still_shimmer(ahead), strict=True))
+    elif shimmering:
+        frames = still_shimmer(frames)
+    return _without_flicker(frames, restorer)
+
+
+def _without_flicker(frames: Iterable[Tensor], restorer: Restorer) -> Iterator[Tensor]:
+    """Sharpening turns noise into flicker. So where the input is at rest, results are averaged over time."""
+    held = shown = None  # the input and the result, under the same averaging
+    for frame in frames:
+        result = restorer(frame[None])[0].contiguous()
+        if held is None or shown is None:
+            held, shown = frame, result
+        else:
+            share = _newest_share(frame - held)
+            held, shown = held.lerp(frame, share), shown.lerp(result, share)
+        yield shown
+
+
+def _newest_share(change: Tensor) -> Tensor:
+    halves = [cv2.pyrDown(plane) for plane in change.numpy()]
+    # Noise mostly cancels in a local mean. So does fine texture that moves, which its magnitude gives away.
+    amount = np.maximum.reduce([np.maximum(np.abs(smooth(half, 1)), smooth(np.abs(half), 1) * 0.7) for half in halves])
+    moving = np.clip((cv2.dilate(amount, np.ones((3, 3))) - _AT_REST) / (_MOVING - _AT_REST), 0, 1)
+    return torch.from_numpy(cv2.resize(_NEWEST + (1 - _NEWEST) * moving, (change.shape[2], change.shape[1])))

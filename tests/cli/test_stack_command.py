@@ -1,0 +1,102 @@
+import av
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from footage import psnr, through_air, write_ser
+from PIL import Image
+
+import unsmear
+
+
+@pytest.fixture(scope="module")
+def frames(photo):
+    return np.rint(np.stack(through_air([photo[160:225, 200:283] / 255] * 12)) * 255).astype("u1")
+
+
+def saved(frames, path):
+    match path.suffix:
+        case "":
+            path.mkdir()
+            for number, frame in enumerate(frames, 8):
+                Image.fromarray(frame).save(path / f"frame{number}.png")
+        case ".ser":
+            write_ser(path, frames, colour=100)
+        case ".tif":
+            for frame in frames:
+                tifffile.imwrite(path, frame, append=True)
+        case ".gif":
+            Image.fromarray(frames[0]).save(path, save_all=True, append_images=map(Image.fromarray, frames[1:]))
+        case ".avi":
+            with av.open(path, "w") as file:
+                stream = file.add_stream("ffv1", 25, width=frames.shape[2], height=frames.shape[1], pix_fmt="bgr0")
+                for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+                    file.mux(stream.encode(frame))
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["", ".ser", ".tif", ".gif", ".avi"])
+def test_every_source_gives_the_same_still(cli, tmp_path, frames, suffix):
+    run = cli("stack", saved(frames, tmp_path / f"né{suffix}"), "--no-restore")
+    assert (run.code, run.out, run.err) == (0, f"{tmp_path / 'né.stacked.png'}\n", "Stacked 12 of 12 frames.\n")
+    still = np.asarray(Image.open(tmp_path / "né.stacked.png")) / 255
+    assert psnr(still, unsmear.stack(frames, restore=False) / 255) > (38 if suffix == ".gif" else 80)
+
+
+@pytest.mark.parametrize("suffix", [".ser", ".tif", ".gif", ".avi"])
+def test_a_truncated_file_gives_a_still_a_message_and_exit_1(cli, tmp_path, frames, suffix):
+    path = saved(frames, tmp_path / f"a{suffix}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 5 // 9])
+    run = cli("stack", path, "--no-restore")
+    assert run.code == 1 and run.err.startswith(f"error: {path}: ") and "Stacked" in run.err
+    assert psnr(np.asarray(Image.open(tmp_path / "a.stacked.png")) / 255, frames.mean(0) / 255) > 28
+
+
+def test_it_says_what_was_dropped_and_names_a_bad_file(cli, tmp_path, frames):
+    folder = saved([*frames, frames[0] * 0], tmp_path / "a")
+    (folder / "frame99.png").write_bytes(b"not a picture")
+    run = cli("stack", folder, "--keep", 50)
+    assert run.code == 1 and "frame99.png" in run.err
+    assert "Stacked 6 of 13 frames; dropped 1 black or blank, 6 less sharp." in run.err
+
+
+def test_crop_is_placed_in_the_first_frame_by_number(cli, tmp_path, photo):
+    folder = saved([photo[160:225, 200 + 4 * step : 283 + 4 * step] for step in range(4)], tmp_path / "a")
+    assert cli("stack", folder, "--crop", "20,10,40,30", "--no-restore", "-o", tmp_path / "b.png").code == 0
+    assert psnr(np.asarray(Image.open(tmp_path / "b.png")) / 255, photo[170:200, 220:260] / 255) > 35
+
+
+def test_fits_holds_sixteen_bits_in_planes_from_the_bottom_up(cli, tmp_path, frames):
+    path = saved(frames, tmp_path / "a.ser")
+    assert cli("stack", path, "-o", tmp_path / "a.fits", "--no-restore").code == 0
+    assert cli("stack", path, "-o", tmp_path / "a.tif", "--no-restore", "--bits", 16).code == 0
+    planes, header = fits.getdata(tmp_path / "a.fits", header=True)
+    assert planes.dtype == np.uint16 and header["NCOMBINE"] == 12
+    np.testing.assert_array_equal(planes.transpose(1, 2, 0)[::-1], tifffile.imread(tmp_path / "a.tif"))
+
+
+def test_inputs_and_existing_outputs_are_kept(cli, tmp_path, frames):
+    folder = saved(frames[:3], tmp_path / "a")
+    (still := tmp_path / "a.stacked.png").write_bytes(b"mine")
+    assert cli("stack", folder).code == 1 and still.read_bytes() == b"mine"
+    assert cli("stack", folder, "-o", folder / "frame9.png", "--overwrite").code == 2
+    np.testing.assert_array_equal(Image.open(folder / "frame9.png"), frames[1])
+    assert cli("stack", *folder.iterdir(), "-o", still, "--overwrite").code == 0 and Image.open(still).size == (83, 65)
+
+
+@pytest.mark.parametrize(
+    "words", [("--crop", "1,2,3"), ("--crop", "a"), ("-o", "a.mp4"), ("-o", "a.jpg", "--bits", 16)]
+)
+def test_misuse_is_one_line(cli, tmp_path, words):
+    run = cli("stack", tmp_path, *words)
+    assert run.code == 2 and run.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("name", ["", "missing.ser", "junk.ser", "junk.tif", "junk.gif", "junk.mp4", "black.ser"])
+def test_nothing_to_stack_is_one_line(cli, tmp_path, name):
+    if "junk" in name:
+        (tmp_path / name).write_bytes(b"junk" * 99)
+    write_ser(tmp_path / "black.ser", np.zeros((3, 20, 30), "u1"))
+    run = cli("stack", tmp_path / name, "-o", tmp_path / "out.png")
+    assert run.code == 1 and run.err.count("\n") == 1 and str(tmp_path / name) in run.err
+    assert not (tmp_path / "out.png").exists()

@@ -1,0 +1,95 @@
+from itertools import count, islice
+
+import numpy as np
+import pytest
+import torch
+from footage import psnr, through_air
+
+from unsmear.restoration.shimmer import REACH, shimmers, still_shimmer
+from unsmear.restoration.still import Restorer
+from unsmear.restoration.video import restore_frames
+
+
+@pytest.fixture(scope="module")
+def view(photo):
+    return lambda x=200, y=150: (photo[y : y + 95, x : x + 126] / 255).astype("f")
+
+
+def tensors(frames):
+    return [torch.from_numpy(frame).permute(2, 0, 1).contiguous() for frame in frames]
+
+
+def arrays(frames):
+    return np.stack([frame.permute(1, 2, 0).numpy() for frame in frames])
+
+
+def change(frames):
+    return np.abs(np.diff(frames, axis=0)).mean()
+
+
+def test_a_static_scene_is_stilled_and_every_frame_is_sharper_than_the_mean(view):
+    frames = through_air([view()] * 18)
+    restored = arrays(restore_frames(tensors(frames), Restorer("turbulence"), shimmering=True))
+    assert change(restored) < change(frames) / 4
+    mean = np.mean(frames, 0)
+    assert min(change(frame) for frame in restored) > change(mean)  # from row to row, which is sharpness
+    assert psnr(restored, view()) > psnr(mean, view())
+
+
+@pytest.mark.parametrize("speed", [0.6, 5])
+def test_a_pan_is_kept_and_its_shimmer_removed(view, speed):
+    scenes = [view(170 + round(speed * step), 150 + round(speed * step / 3)) for step in range(18)]
+    frames = through_air(scenes)
+    assert psnr(arrays(still_shimmer(tensors(frames))), scenes) > psnr(frames, scenes) + 1
+
+
+def test_nothing_crosses_a_cut(view):
+    first, second = (through_air([scene] * 6) for scene in (view(), view(400, 250)))
+    whole = arrays(still_shimmer(tensors([*first, np.zeros_like(view()), *second])))
+    np.testing.assert_array_equal(whole[:6], arrays(still_shimmer(tensors(first))))
+    np.testing.assert_array_equal(whole[7:], arrays(still_shimmer(tensors(second))))
+    assert not whole[6].any()
+
+
+@pytest.mark.parametrize("speed", [2, 5])
+def test_a_moving_thing_stays_where_it_is_and_leaves_no_ghost(view, speed):
+    scenes = [view() for _ in range(17)]
+    for step, scene in enumerate(scenes):
+        scene[40:52, 10 + speed * step :][:, :16] = (0.1, 0.5, 0.9)
+    frames = through_air(scenes, tilt=0.5)
+    stilled = arrays(still_shimmer(tensors(frames)))[8]
+
+    def blue(frame):
+        return (frame[..., 2] - frame[..., 0] - (view()[..., 2] - view()[..., 0]))[43:49].mean(0)
+
+    left = 10 + 8 * speed
+    inside, trail = np.s_[left + 2 : left + 14], np.r_[left - 16 : left - 5, left + 21 : left + 32]
+    assert blue(stilled)[inside].mean() > 0.97 * blue(frames[8])[inside].mean()
+    assert blue(stilled)[trail].mean() < 0.03 * blue(stilled)[inside].mean()
+
+
+def test_a_static_scene_with_motion_blur_gains_no_flicker(patch):
+    noisy = (patch / 255 + np.random.default_rng(0).normal(0, 0.004, (12, *patch.shape))).astype("f").clip(0, 1)
+    restorer = Restorer("motion")
+    restored = arrays(restore_frames(tensors(noisy), restorer, shimmering=False))
+    one_by_one = arrays(restorer(torch.stack(tensors(noisy))))
+    assert change(restored) < min(change(noisy), change(one_by_one) / 2)
+    assert psnr(restored, one_by_one) > 40
+
+
+def test_steadying_does_not_lag_behind_motion(streaked):
+    frames = tensors([(streaked[200:248, x : x + 64] / 255).astype("f") for x in range(300, 318, 3)])
+    restorer = Restorer("motion")
+    assert psnr(arrays(restore_frames(frames, restorer, shimmering=False)), arrays(restorer(torch.stack(frames)))) > 45
+
+
+def test_shimmer_is_told_from_camera_shake(view):
+    assert shimmers(tensors(through_air([view()] * 3)))
+    assert not shimmers(tensors([view(200, 150), view(205, 147), view(201, 152)]))
+
+
+def test_an_endless_clip_is_read_only_a_window_ahead(view):
+    read = count()
+    [frame] = tensors([view()[:9, :13]])
+    assert len(list(islice(still_shimmer(frame for _ in read), 3))) == 3
+    assert next(read) == 3 + 2 * REACH

@@ -1,0 +1,141 @@
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from footage import psnr, through_air, write_ser
+from PIL import Image
+
+import unsmear
+
+
+@pytest.fixture(scope="module")
+def scene(photo):
+    return (photo[120:320, 150:400] / 255).astype("f")
+
+
+@pytest.fixture(scope="module")
+def frames(scene):
+    return through_air([scene[40:137, 50:179]] * 12)
+
+
+def planet(x, y, size=(120, 160), radius=15):
+    """A banded disc with a spot, on black."""
+    down, across = np.indices(size) - np.array([y, x])[:, None, None]
+    surface = 0.55 + 0.2 * np.sin(down * 0.6) - 0.3 * np.exp(-((across - 5) ** 2 + (down + 3) ** 2) / 12)
+    return (surface * np.clip(radius + 0.5 - np.hypot(across, down), 0, 1))[..., None].astype("f")
+
+
+def test_the_stack_beats_the_best_frame_and_the_mean(scene, frames):
+    truth = scene[40:137, 50:179]
+    rival = max(psnr(picture, truth) for picture in [*frames, np.mean(frames, 0)])
+    fused = psnr(unsmear.stack(frames, restore=False), truth)
+    assert fused > rival + 0.3
+    assert psnr(unsmear.stack(frames), truth) > fused + 0.5
+
+
+def test_drift_and_bad_frames_leave_no_trace(scene):
+    drift = [(2 * step, -step) for step in range(-9, 10, 2)]
+    good = through_air([scene[40 + dy : 137 + dy, 50 + dx : 179 + dx] for dx, dy in drift])
+    torn = good[3] * (np.arange(97) < 40)[:, None, None]
+    bad = [np.zeros_like(good[0]), np.random.default_rng(0).random(good[0].shape, "f"), torn, good[0][:50]]
+    with pytest.warns(UserWarning) as caught:
+        still = unsmear.stack(bad + good, restore=False)
+    assert {str(warning.message) for warning in caught} == {
+        "1 dropped: black or blank",
+        "2 dropped: unlike the rest",
+        "1 dropped: of another size or colour",
+    }
+    steady = through_air([scene[40:137, 50:179]] * 10)
+    assert psnr(still, scene[40:137, 50:179]) > psnr(np.mean(steady, 0), scene[40:137, 50:179])
+
+
+def test_a_small_dim_drifting_planet_that_leaves_the_frame(tmp_path):
+    places = [(80 + 3 * step, 60 - step) for step in range(-15, 16, 2)]
+    capture = np.stack(through_air([planet(*at) for at in [*places, (152, 50), (158, 50)]], noise=0.03))
+    capture[5] = capture[10] = 0
+    path = write_ser(tmp_path / "mars.ser", (capture * 4095).astype("<u2"))  # 12 bits, stated as 16
+    stacked = unsmear.stack_file(path)
+    assert stacked.frames == 14 and stacked.dropped["black or blank"] == 2 and stacked.dropped["cut off"] >= 1
+    still = cv2.imread(str(tmp_path / "mars.stacked.png"), cv2.IMREAD_UNCHANGED)
+    assert still.dtype == np.uint16
+
+    def score(picture, x, y):
+        around = np.s_[y - 20 : y + 20, x - 20 : x + 20]
+        return psnr(picture[around], planet(x, y)[around])
+
+    best_frame = max(score(frame, *at) for frame, at in zip(capture, places, strict=False))
+    assert score(still[..., None] / 4095, 80, 60) > max(best_frame, score(capture.mean(0), 80, 60)) + 1
+
+
+def test_crop_follows_the_target_from_the_first_frame():
+    capture = through_air([planet(30 + 9 * step, 40 + 3 * step) for step in range(10)], tilt=0.3)
+    assert psnr(unsmear.stack(capture, crop=(10, 18, 41, 45), restore=False), planet(20, 22, (45, 41))) > 27
+
+
+def test_keep_takes_the_sharpest(scene):
+    sharp = scene[:80, :100]
+    soft = cv2.GaussianBlur(sharp, (0, 0), 2)
+    mixed = [soft, soft, sharp, soft, soft, soft, sharp, soft]
+    assert psnr(unsmear.stack(mixed, keep=25, restore=False), sharp) > 50
+    assert psnr(np.mean(mixed, 0), sharp) + 2 < psnr(unsmear.stack(mixed, restore=False), sharp) < 50
+
+
+def test_each_part_favours_the_frames_that_are_sharp_there(photo):
+    sharp = (photo[100:200, 100:420] / 255).astype("f")
+    soft = cv2.GaussianBlur(sharp, (0, 0), 2)
+    halves = [np.hstack([sharp[:, :160], soft[:, 160:]]), np.hstack([soft[:, :160], sharp[:, 160:]])]
+    assert psnr(unsmear.stack(halves, restore=False), sharp) > psnr(np.mean(halves, 0), sharp) + 2
+
+
+def test_colours_are_aligned_only_when_they_are_apart(scene):
+    true = planet(80, 60) * np.float32([1, 0.8, 0.5])
+    apart = np.dstack([planet(81.5, 62.3), planet(80, 60) * 0.8, planet(79, 58) * 0.5]).astype("f")
+    assert psnr(unsmear.stack([apart] * 2, restore=False), true) > 45
+    assert psnr(unsmear.stack([apart] * 2, restore=False, align=False), true) < 35
+    assert psnr(unsmear.stack([scene] * 2, restore=False), scene) > 60
+
+
+def test_averaging_gains_levels_that_no_frame_has():
+    ramp = planet(40, 30, (60, 80))[..., 0] * 60 + np.linspace(20, 22, 80)
+    noisy = np.rint(ramp + np.random.default_rng(0).normal(0, 0.6, (40, 60, 80))).astype("u1")
+    deep = unsmear.stack(noisy, bits=16, restore=False)
+    assert deep.dtype == np.uint16 and np.abs(deep / 257 - ramp)[:, :15].mean() < 0.15  # rounding alone costs 0.25
+
+
+def test_the_still_has_the_type_of_a_frame(frames):
+    few = np.stack(frames[:3])
+    expected = unsmear.stack(few, restore=False)
+    tensor = unsmear.stack(torch.from_numpy(few).permute(0, 3, 1, 2).double(), restore=False)
+    assert tensor.dtype == torch.float64 and psnr(tensor.permute(1, 2, 0), expected) > 80
+    image = unsmear.stack((Image.fromarray(np.rint(frame * 255).astype("u1")) for frame in few), restore=False)
+    assert image.mode == "RGB" and psnr(np.asarray(image) / 255, expected) > 40
+    counts = unsmear.stack(few[..., 1].astype("d") * 3000)
+    assert counts.shape == (97, 129) and counts.dtype == np.float64
+    assert counts.mean() == pytest.approx(few[..., 1].mean() * 3000, rel=0.02)
+
+
+@pytest.mark.parametrize("size", [(2, 3), (5, 300), (300, 7)])
+def test_tiny_and_narrow_frames(photo, size):
+    frame = photo[50 : 50 + size[0], 250 : 250 + size[1]]
+    np.testing.assert_allclose(unsmear.stack([frame] * 3, restore=False), frame, atol=1)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"keep": 0}, {"keep": 101}, {"bits": 12}, {"crop": (0, 0, 0, 5)}, {"crop": (100, 0, 50, 5)}]
+)
+def test_an_impossible_setting_is_named(frames, setting):
+    with pytest.raises(unsmear.UsageError, match=next(iter(setting))):
+        unsmear.stack(frames, **setting)
+
+
+def test_memory_does_not_grow_with_the_frames(tmp_path, frames):
+    peaks = []
+    for repeats in (1, 8):
+        path = write_ser(tmp_path / "a.ser", (np.stack(frames * repeats) * 65535).astype("<u2"), colour=100)
+        tracemalloc.start()
+        unsmear.stack(path, restore=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
