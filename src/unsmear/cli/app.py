@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from unsmear.cli.conditions import conditions
 from unsmear.cli.console import say
 from unsmear.cli.demo import demo
 from unsmear.cli.evaluate import evaluate
@@ -14,13 +15,16 @@ from unsmear.cli.models import models
 from unsmear.cli.pairs import pairs
 from unsmear.cli.restore import restore
 from unsmear.cli.simulate import simulate
+from unsmear.cli.stack import stack
 from unsmear.cli.train import train
 from unsmear.errors import UnsmearError, UsageError, cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
 app.command()(restore)
+app.command()(stack)
 app.add_typer(simulate, name="simulate")
+app.command()(conditions)
 app.command()(pairs)
 app.command()(evaluate)
 app.command()(train)
