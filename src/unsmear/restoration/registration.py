@@ -66,11 +66,7 @@ class Reference:
         self._gain = 235 / max(high - low, 1e-12)  # dark linear data must fill the 8 bits that the search takes
         self._offset = 10 - low * self._gain
         self._levels = self._to_levels(guide)
-        self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-        self._search.setFinestScale(0)
-        self._search.setPatchStride(4)
-        self._search.setGradientDescentIterations(8)
-        self._search.setVariationalRefinementIterations(2)
+        self._search = _search(stride=4, refinements=2)
         self.detail = detail(guide)
         self._energy = _pooled(self.detail**2)
 
@@ -79,8 +75,8 @@ class Reference:
         return grey_flow(self._search, self._levels, self._to_levels(guide))
 
     def flow_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The same for any two guides of this scene."""
-        return grey_flow(self._search, self._to_levels(first), self._to_levels(second))
+        """The same for any two guides of this scene, but rougher and at a third of the cost."""
+        return grey_flow(_search(stride=6, refinements=0), self._to_levels(first), self._to_levels(second))
 
     def luck(self, bent: np.ndarray) -> np.ndarray:
         """Weights for a bent guide, which rise with how much of the reference's detail it shows nearby.
@@ -93,6 +89,15 @@ class Reference:
 
     def _to_levels(self, guide: np.ndarray) -> np.ndarray:
         return (guide * self._gain + (self._offset + 0.5)).clip(0, 255).astype(np.uint8)
+
+
+def _search(stride: int, refinements: int) -> cv2.DISOpticalFlow:
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    search.setFinestScale(0)  # a guide is at half size already
+    search.setPatchStride(stride)
+    search.setGradientDescentIterations(8)
+    search.setVariationalRefinementIterations(refinements)
+    return search
 
 
 def _pooled(guide: np.ndarray) -> np.ndarray:
