@@ -70,6 +70,8 @@ def motion(
     zoom: Annotated[Number, Option(metavar="X", help="0.05 grows the picture by 5% during the exposure.")] = None,
     field: Annotated[Path | None, Option(metavar="FILE.npy", help="A motion field, as ID-Blau stores it.")] = None,
     highlights: Annotated[Number, Option(metavar="X", help="Extra light hidden in clipped pixels. Try 4.")] = None,
+    model: options.Reblurrer = None,
+    steps: options.Steps = None,
     noise: Noise = None,
     sharpening: Sharpening = None,
     jpeg_quality: Jpeg = None,
@@ -91,7 +93,8 @@ def motion(
         raise UsageError("highlights needs a movement, such as --length")
     blur = unsmear.MotionBlur(**movement, **_given(angle=angle, highlights=highlights)) if movement else RANDOM_MOTION
     camera = _given(noise=noise, sharpening=sharpening, jpeg_quality=jpeg_quality)
-    _run(source, output, blur, camera, quiet, _given(seed=seed, format=format, device=device, overwrite=overwrite))
+    job = _given(model=model, steps=steps, seed=seed, format=format, device=device, overwrite=overwrite)
+    _run(source, output, blur, camera, quiet, job)
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -1,0 +1,129 @@
+import xml.etree.ElementTree as ET
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import unsmear
+from unsmear import MotionField
+from unsmear.jobs.condition_plot import histograms
+from unsmear.media.video import Frame
+from unsmear.media.video_output import write_video
+
+
+def save(pixels, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def names(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*"))
+
+
+def motion(path):
+    return MotionField.load(path).displacement.flatten(1).median(1).values.tolist()
+
+
+@pytest.fixture(scope="module")
+def frames(photo):
+    """The scene moves 2 px to the left in each."""
+    return [photo[200:264, 280 + 2 * index : 360 + 2 * index] for index in range(7)]
+
+
+@pytest.fixture
+def gopro_all(frames, tmp_path):
+    for number, frame in enumerate(frames, 1):
+        save(frame, tmp_path / f"all/train/GOPR0001_03_00/{number:06d}.png")
+    return tmp_path / "all"
+
+
+def test_gopro_all_gives_the_papers_blur_sharp_frame_and_condition(cli, gopro_all, frames, tmp_path):
+    out = tmp_path / "out"
+    assert cli("conditions", gopro_all, "-o", out, "--no-refine").code == 0
+    assert names(out / "conditions") == [f"train/GOPR0001_03_00/00000{number}.npy" for number in (1, 2)]
+    blur, sharp = (np.asarray(Image.open(out / side / "train/GOPR0001_03_00/000002.png")) for side in ("blur", "sharp"))
+    assert np.array_equal(sharp, frames[4])
+    assert np.array_equal(blur, np.mean(frames[3:6], 0).round())
+    assert motion(out / "conditions/train/GOPR0001_03_00/000002.npy") == pytest.approx([-4, 0], abs=0.2)
+
+    again = cli("conditions", gopro_all, "-o", out)
+    assert (again.code, again.err.count("exists and was kept")) == (1, 2)
+
+
+def test_exposures_can_follow_a_published_set(gopro_all, frames, tmp_path):
+    for side in ("blur", "sharp"):
+        for name, index in (("000040", 0), ("000041", 3)):  # the first has no frames before it
+            save(frames[index], tmp_path / f"large/train/GOPR0001_03_00/{side}/{name}.png")
+    unsmear.make_conditions(gopro_all, tmp_path / "out", like=tmp_path / "large")
+    assert names(tmp_path / "out/conditions") == ["train/GOPR0001_03_00/000041.npy"]
+    assert np.array_equal(Image.open(tmp_path / "out/sharp/train/GOPR0001_03_00/000041.png"), frames[3])
+
+
+def test_a_video_gives_the_whole_streak(frames, tmp_path):
+    tick = Fraction(1, 240)
+    timed = (Frame(torch.tensor(x).permute(2, 0, 1) / 255, index * tick, tick) for index, x in enumerate(frames))
+    write_video(tmp_path / "fast.mkv", timed, None)
+    [outcome] = unsmear.make_conditions(tmp_path / "fast.mkv", tmp_path / "out", frames=5)
+    assert motion(outcome.target) == pytest.approx([-10, 0], abs=0.6)
+
+
+def test_raft_runs_from_a_file_of_torchvisions_weights(frames, tmp_path):
+    from torchvision.models.optical_flow import raft_large
+
+    from unsmear.models.raft import Raft
+
+    net = raft_large()
+    head = net.update_block.flow_head.conv2  # made to answer one step of 1/8 px right, at an eighth of the size
+    head.weight.data.zero_()
+    head.bias.data = torch.tensor([1 / 64, 0])
+    torch.save(net.state_dict(), tmp_path / "raft.pth")
+    flow = Raft(tmp_path / "raft.pth", torch.device("cpu"))(torch.rand(1, 1, 40, 51), torch.rand(1, 1, 40, 51))
+    assert (flow.shape, flow[0, :, 20, 25].tolist()) == ((1, 2, 40, 51), pytest.approx([20 / 8, 0], abs=1e-3))
+
+    torch.save({"weight": torch.ones(1)}, tmp_path / "other.pth")
+    with pytest.raises(unsmear.UnsmearError, match="raft_large"):
+        Raft(tmp_path / "other.pth", torch.device("cpu"))
+
+
+def test_pairs_are_fitted_and_a_bad_one_stops_no_other(cli, photo, streaked, tmp_path):
+    for name in ("a", "b"):
+        save(photo[200:264, 280:360], tmp_path / f"pairs/sharp/{name}.png")
+    save(streaked[200:264, 280:360], tmp_path / "pairs/blur/b.png")
+    (tmp_path / "pairs/blur/a.png").write_bytes(b"not a picture")
+    done = cli("conditions", tmp_path / "pairs", "-o", tmp_path / "out", "--plot", tmp_path / "set.svg")
+    assert (done.code, "a.png" in done.err, names(tmp_path / "out")) == (1, True, ["b.npy"])
+    assert np.abs(motion(tmp_path / "out/b.npy")) == pytest.approx([11, 0], abs=0.4)
+    assert len(ET.parse(tmp_path / "set.svg").findall("{*}polygon")) == 36
+
+
+def test_sharp_pictures_get_random_fields_of_their_size(cli, photo, tmp_path):
+    for name in ("a", "b"):
+        save(photo[:30, :50], tmp_path / f"sharp/{name}.jpg")
+    assert "ask for random" in cli("conditions", tmp_path / "sharp", "-o", tmp_path / "out").err
+    assert cli("conditions", tmp_path / "sharp", "-o", tmp_path / "out", "--random").code == 0
+    a, b = (np.load(tmp_path / f"out/{name}.npy") for name in "ab")
+    assert (a.shape, a.dtype, np.array_equal(a, b)) == ((3, 30, 50), np.float32, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["--frames", 4], 2, "frames must be odd"),
+        (["--frames", 9], 1, "no run of 9 frames"),
+        (["--flow", "other"], 2, "flow must be"),
+        (["--random", "--linear"], 2, "apply to video"),
+        (["--plot", "set.png"], 2, ".svg"),
+    ],
+)
+def test_impossible_requests_write_nothing(cli, gopro_all, tmp_path, words, code, message):
+    done = cli("conditions", gopro_all, "-o", tmp_path / "out", *words)
+    assert (done.code, message in done.err, (tmp_path / "out").exists()) == (code, True, False)
+
+
+def test_the_chart_counts_directions_as_displayed_and_leaves_still_pixels_out():
+    displacement = torch.zeros(2, 2, 4)
+    displacement[1, 0] = -10  # the top row moves up
+    directions, magnitudes = histograms([MotionField.from_displacement(displacement)])
+    assert (directions[9], magnitudes[0], magnitudes[3]) == (1, 0.5, 0.5)
