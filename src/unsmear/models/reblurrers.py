@@ -18,6 +18,7 @@ from unsmear.physics.motion_field import MotionField
 from unsmear.physics.seeds import noise_like
 
 FULL_MAGNITUDE = 147  # pixels at which ID-Blau's condition z reaches 1
+ADDS_BLUR = "this model adds blur: give it to `unsmear simulate motion` or `unsmear pairs`"
 
 
 def condition_planes(field: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ def physical_blur(sharp: Tensor, field: MotionField) -> Tensor:
 
 class Reblurrer(Model):
     def restore(self, images: Tensor, run: Run) -> Tensor:
-        raise UsageError(f"a {self.architecture} model adds blur: give it to `simulate motion` or `pairs`")
+        raise UsageError(ADDS_BLUR)
 
     @torch.no_grad()
     def reblur(self, sharp: Tensor, field: MotionField, run: Run) -> Tensor:

@@ -14,6 +14,7 @@ from unsmear.media.picture import Picture, check_size
 from unsmear.models.devices import choose_device
 from unsmear.models.estimator import NOT_A_RESTORER, Estimator
 from unsmear.models.model import FastRestorer, Model, Run
+from unsmear.models.reblurrers import ADDS_BLUR, Reblurrer
 from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import load
 from unsmear.restoration.diagnosis import Diagnosis, diagnose
@@ -79,6 +80,8 @@ class Restorer:
             self.model = _bundled(kind, self.tiler.device)
         if isinstance(self.model, Estimator):
             raise UsageError(NOT_A_RESTORER)
+        if isinstance(self.model, Reblurrer):
+            raise UsageError(ADDS_BLUR)
         if self.model or steps is not None:
             (self.model or _bundled(KINDS[0], self.tiler.device)).check_steps(steps)
 
