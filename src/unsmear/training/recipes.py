@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from unsmear.data import random_blur, random_motion, random_turbulence
-from unsmear.training.estimation import EstimatorObjective, blur_sizes
+from unsmear.data.mixture import Mixture
+from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
 from unsmear.training.optimisers import adam, muon_and_adam
@@ -54,7 +55,8 @@ VARDIFF = replace(
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
-    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
+    # The paper's data, and single frames of the wide distribution, without which real footage gets mosaics.
+    distribution=Mixture(random_turbulence.PAPER, replace(random_turbulence.WIDE, stacked=0.1)),
     labels=_blur_size,
     start="turbulence",
 )
@@ -79,17 +81,17 @@ ESTIMATOR = Recipe(
     objective=EstimatorObjective,
     optimisers=muon_and_adam,
     distribution=random_blur.WIDE,
-    labels=blur_sizes,
+    labels=blur_labels,
     batch=96,
     crop=128,
     margin=0,
     zoom=(0.55, 1.15),
-    lettering=0.1,
+    lettering=0.16,
     pair_share=0,
     repeats=8,
-    steps=7000,
+    steps=8000,
     rate=4e-3,
-    fine_tuning_rate=1.5e-3,
+    fine_tuning_rate=3e-3,
     warmup=100,
     decay="linear",
     clip=2,
