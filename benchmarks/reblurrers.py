@@ -5,15 +5,16 @@ python benchmarks/reblurrers.py --speed                 `reblur` and the paper's
 """
 
 import argparse
-import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
 import torch
 from conditions import read
+from timing import fastest
 
-from unsmear import MotionField, fit_field, load, reblur
+from unsmear import MotionBlur, MotionField, fit_field, load, reblur
 from unsmear.data.conditions import random_field
 from unsmear.data.layouts import find_pairs
 from unsmear.evaluation.fidelity import psnr
@@ -50,16 +51,13 @@ def scores(pairs, models, crop, device):
 
 def speed(steps, device):
     """Time does not depend on the weights, so the paper's network is untrained."""
-    sharp, field = torch.rand(1, 3, 720, 1280, device=device), random_field(720, 1280)
-
-    def seconds(model, steps):
-        reblur(sharp[..., :64, :64], MotionField(field.planes[:, :64, :64]), model, steps=1)  # warms up
-        began = time.perf_counter()
-        reblur(sharp, field, model, steps=steps).cpu()
-        return time.perf_counter() - began
-
-    paper = seconds(IdBlau().to(memory_format=torch.channels_last).eval(), steps) * 20 / steps
-    physics, fast = (min(seconds(model, 1) for _ in range(3)) for model in (None, load("reblur")))
+    sharp = torch.rand(1, 3, 720, 1280, device=device)
+    field = MotionField.from_displacement(MotionBlur(length=20, angle=30).motion(sharp).displacement)
+    network = IdBlau().to(device, memory_format=torch.channels_last).eval()
+    reblur(sharp[..., :64, :64], random_field(64, 64), network, steps=1)  # warms up
+    [paper] = fastest([partial(reblur, sharp, field, network, steps=steps)], 1, device.type)
+    times = fastest([partial(reblur, sharp, field, model) for model in (None, load("reblur"))], 3, device.type)
+    paper, physics, fast = (milliseconds / 1000 for milliseconds in (paper * 20 / steps, *times))
     print(f"1280×720, streaks of {field.magnitude.mean():.0f} px, on {device} with {torch.get_num_threads()} threads")
     print(f"  id-blau, 20 steps: {paper:.1f} s" + f" ({steps} timed, times {20 / steps:g})" * (steps != 20))
     print(f"  reblur: {fast:.3f} s, {paper / fast:.0f}× as fast; physics alone: {physics:.3f} s")

@@ -216,7 +216,7 @@ class _Exposer:
                 found = True
                 yield self._write(clip, f"{clip.name}/{name}.png", window)
             if not found:
-                wanted = "frame that is one of the data set's sharp pictures" if self.like else f"run of {count} frames"
+                wanted = f"run of {count} frames" if self.like is None else "frame that is a sharp picture of the pairs"
                 raise UnsmearError(f"it has no {wanted}")
         except _FAILURES as error:
             yield Outcome(clip.path, self.output, cause(error))

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from unsmear import MotionField, reblur
+
+
+def field(right, down, size=(40, 56)):
+    return MotionField.from_displacement(torch.tensor([float(right), down]).view(2, 1, 1).expand(2, *size))
+
+
+def read(path):
+    return torch.tensor(np.asarray(Image.open(path))).permute(2, 0, 1)[None] / 255
+
+
+def same(path, image):
+    return (read(path) - image).abs().max() < 0.6 / 255
+
+
+def manifest(folder):
+    return [json.loads(line) for line in (folder / "manifest.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture
+def gopro(photo, tmp_path):
+    """Two pairs in GoPro's layout. Only the first has a condition; the test split has one too."""
+    for side in ("blur", "sharp"):
+        (folder := tmp_path / "gopro/train/clip" / side).mkdir(parents=True)
+        for number in (1, 2):
+            Image.fromarray(photo[200:240, 200 + 56 * number :][:, :56]).save(folder / f"{number}.png")
+    field(9, 0).save(tmp_path / "flow/train/clip/1.npy")
+    field(0, 30).save(tmp_path / "flow/test/clip/1.npy")
+    return tmp_path / "gopro"
+
+
+@pytest.mark.parametrize("model", [None, "reblur"])
+def test_pairs_follow_the_edited_conditions_and_never_the_test_splits(cli, gopro, tmp_path, model):
+    out, words = tmp_path / "out", ["--model", model] if model else []
+    done = cli("pairs", gopro, "-o", out, "--conditions", tmp_path / "flow", "--edit", "rotate=90", *words)
+    assert (done.code, len(manifest(out))) == (0, 2)
+    for entry in manifest(out):
+        drawn, sharp = entry["parameters"], read(gopro / entry["source"])
+        assert drawn["condition"] == "train/clip/1.npy"
+        assert same(out / "blur" / entry["name"], reblur(sharp, field(0, -9), model, seed=drawn["seed"]))
+        assert same(out / "sharp" / entry["name"], sharp)
+
+
+def test_the_papers_set_alternates_its_edits_and_resumes_only_with_the_same(cli, gopro, tmp_path):
+    words = "pairs", gopro, "-o", tmp_path / "out", "--variants", 3
+    assert cli(*words, "--conditions", tmp_path / "flow", "--edit", "paper").code == 0
+    kept_length = [entry["parameters"]["blur_px"] == pytest.approx(9) for entry in manifest(tmp_path / "out")]
+    assert kept_length == [False, True, False, True, False, True]
+    assert "edit paper" in cli(*words, "--conditions", tmp_path / "flow", "--edit", "m20").err
+    assert "preset conditions" in cli(*words).err
+
+
+def test_a_model_alone_gets_random_conditions(cli, gopro, tmp_path):
+    assert cli("pairs", gopro, "-o", tmp_path / "out", "--model", "reblur").code == 0
+    assert len({entry["parameters"]["blur_px"] for entry in manifest(tmp_path / "out")}) == 2
+
+
+@pytest.mark.parametrize("words", [("--edit", "spin"), ("--model", "motion"), ("--edit", "m10", "--preset", "plain")])
+def test_impossible_pairs_write_nothing(cli, gopro, tmp_path, words):
+    assert (cli("pairs", gopro, "-o", tmp_path / "out", *words).code, (tmp_path / "out").exists()) == (2, False)
+
+
+def test_simulate_draws_the_blur_with_a_model(cli, gopro, tmp_path):
+    source = gopro / "train/clip/sharp/1.png"
+    words = "simulate", "motion", source, "--model", "reblur"
+    assert cli(*words, "-o", tmp_path / "b.png", "--length", 9, "--steps", 2, "--seed", 3).code == 0
+    assert same(tmp_path / "b.png", reblur(read(source), field(9, 0), seed=3, steps=2))
+    assert cli(*words, "-o", tmp_path / "random.png").code == 0
+    assert "shake cannot" in cli(*words, "-o", tmp_path / "c.png", "--shake", 9).err
