@@ -40,7 +40,7 @@ def stack(
     byte_order: Annotated[Literal["little", "big"] | None, Option(help="Overrule a SER capture's header.")] = None,
     model: options.Model = None,
     strength: Annotated[float, Option(metavar="0..1", help="How much of the sharpening to apply.")] = 1.0,
-    scale: options.Scale = None,
+    scale: options.Scale = "auto",
     steps: options.Steps = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -65,12 +65,12 @@ def stack(
             byte_order=byte_order,
             model=model,
             strength=strength,
+            scale=scale,
             steps=steps,
             seed=seed,
             device=device,
             overwrite=overwrite,
             progress=progress,
-            **({} if scale is None else {"scale": scale}),
         )
     for fault in stacked.faults:
         say(f"error: {stacked.outcome.source}: {fault}", "red")

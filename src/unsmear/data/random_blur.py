@@ -12,12 +12,15 @@ from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.random_turbulence import TurbulenceDistribution
 from unsmear.data.sample import Degraded, Dice, records
 from unsmear.physics.defocus import WIDTH_PER_DIAMETER, defocus
-from unsmear.physics.filters import gaussian_blur
+from unsmear.physics.filters import gaussian_blur, wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.seeds import Seed, seeds_for
-from unsmear.physics.settings import require_images
+from unsmear.physics.settings import require_images, spread
+from unsmear.physics.warp import warp
 
 SHARPEST = 1.2  # the width of a photograph's finest edges, in pixels
+_CAUSES = ("motion", "turbulence", "focus", "ripple", "none")
+_WIDEST = 22  # pixels; anything wider fills a patch, and is read from a reduced picture
 _FWHM = 2.355  # of a Gaussian, over its σ
 _CAMERA = Footage(flat=0.01, noise=(0.0005, 0.025), sharpened=0.25, jpeg_quality=(30, 97), captions=0.12, sharp=0)
 # A second generation: the picture was resized, captioned or put through a video codec, and stored again.
@@ -28,44 +31,54 @@ _COPY = replace(CLEAN, noise=(0.0002, 0.008), compressed=0.3, jpeg_quality=(40, 
 class BlurDistribution:
     """Plain numbers are shares of the pictures. Those that are not smeared or out of focus stay sharp."""
 
-    moved: float = 0.38
+    moved: float = 0.32
     turbulent: float = 0.28
-    defocused: float = 0.09
+    defocused: float = 0.08
+    rippled: float = 0.15  # weak turbulence, which bends edges more than it blurs them
     enlarged: float = 0.28  # of the blurred; this is how blur grows far wider than any restorer reaches
     enlargement: tuple[float, float] = (1.1, 4.5)  # log-uniform
     disc: tuple[float, float] = (3, 24)  # pixels across, log-uniform
     motion: MotionDistribution = MotionDistribution(  # noqa: RUF009 (it is frozen)
         length=(2.5, 44), objects=0.1, night=0.04, footage=replace(_CAMERA, haze=0.25, noise=(0.0005, 0.015))
     )
-    turbulence: TurbulenceDistribution = TurbulenceDistribution(footage=_CAMERA)  # noqa: RUF009
+    turbulence: TurbulenceDistribution = TurbulenceDistribution(  # noqa: RUF009
+        seeing=(0.7, 5), stacked=0.25, mixed=0.4, jittered=0.5, footage=_CAMERA
+    )
 
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
         """Degrade (B, C, H, W) pictures in [0, 1]. The results are grey, which is all that the estimator sees.
 
         Among the parameters, `streak_px` is the length of the motion, and `width_px` the full width at half maximum
-        of all other blur: air, focus, the photograph's own softness and enlargement.
+        of all other blur: air, focus, the photograph's own softness and enlargement. `cause` names the blur.
         """
         require_images(images)
         seeds, grey = seeds_for(seed, len(images)), images.mean(1, keepdim=True)
         dice = Dice(seeds, "any blur")
-        causes = torch.bucketize(dice.uniform(), torch.tensor([self.moved, self.turbulent, self.defocused]).cumsum(0))
+        causes = torch.bucketize(
+            dice.uniform(), torch.tensor([self.moved, self.turbulent, self.defocused, self.rippled]).cumsum(0)
+        )
         degraded, target, width, streak = grey.clone(), grey.clone(), *torch.zeros(2, len(seeds))
-        for cause, degrade in enumerate((self.motion, self.turbulence, self._missed_focus, _in_focus)):
+        for cause, degrade in enumerate((self.motion, self.turbulence, self._missed_focus, _rippled, _in_focus)):
             if len(rows := (causes == cause).nonzero()[:, 0]):
                 sample = degrade(grey[rows], [seeds[row] for row in rows])
                 degraded[rows], target[rows] = sample.degraded, sample.target
                 sizes = torch.tensor([[each["blur_px"], each.get("softness", 0)] for each in sample.parameters])
                 width[rows] = _FWHM * sizes[:, 1]
-                (width if 0 < cause < 3 else streak)[rows] = sizes[:, 0]
+                (streak if _CAUSES[cause] in ("motion", "none") else width)[rows] = sizes[:, 0]
 
-        blurred = causes < 3
+        blurred = causes < _CAUSES.index("none")
         factor = torch.where(blurred & dice.chance(self.enlarged), dice.log_uniform(*self.enlargement), 1)
+        factor = factor.minimum(_WIDEST / width).clamp(min=1)
         for row in (factor > 1).nonzero()[:, 0].tolist():
             for pictures in (degraded, target):
                 pictures[row] = _enlarged(
                     pictures[row], factor[row].item(), "bicubic" if seeds[row] % 3 else "bilinear"
                 )
-        parameters = records(width_px=torch.hypot(width, _own_width(grey)) * factor, streak_px=streak * factor)
+        parameters = records(
+            width_px=torch.hypot(width, _own_width(grey)) * factor,
+            streak_px=streak * factor,
+            cause=[_CAUSES[cause] for cause in causes],
+        )
         copy = _COPY.record(Degraded(degraded, target, parameters), target, dice.seeds())
         return Degraded(copy.degraded.expand_as(images), copy.target.expand_as(images), copy.parameters)
 
@@ -73,6 +86,19 @@ class BlurDistribution:
         scene, disc = _CAMERA.scene(images, seeds), Dice(seeds, "focus").log_uniform(*self.disc)
         blurred = to_srgb(defocus(to_linear(scene), disc).clamp(0, 1))
         return _CAMERA.record(Degraded(blurred, scene, records(blur_px=WIDTH_PER_DIAMETER * disc)), scene, seeds)
+
+
+def _rippled(images: Tensor, seeds: Sequence[int]) -> Degraded:
+    """Blur that comes and goes across the picture, and a fine warp before or after it."""
+    dice, scene = Dice(seeds, "ripple"), _CAMERA.scene(images, seeds)
+    scale, sigma = dice.log_uniform(0.8, 8), dice.log_uniform(0.5, 1.8)
+    waves = dice.normal((3, 24, 4)).to(scene)
+    shift = wave_pattern(waves[:, :2], scale, *scene.shape[2:]) * spread(dice.uniform(0.08, 0.22) * (scale + 1), scene)
+    patchy = wave_pattern(waves[:, 2:], 3 * scale, *scene.shape[2:]).add(1).sigmoid()
+    first = spread(dice.chance(0.5), scene)
+    bent = warp(scene, shift * first)
+    bent = warp(bent.lerp(gaussian_blur(bent, sigma), patchy), shift * (1 - first)).clamp(0, 1)
+    return _CAMERA.record(Degraded(bent, scene, records(blur_px=0.8 * _FWHM * sigma)), scene, seeds)
 
 
 def _in_focus(images: Tensor, seeds: Sequence[int]) -> Degraded:

@@ -75,11 +75,11 @@ def restore(image: str | Path, kind: str = ..., **settings: Any) -> Path: ...
 def restore(image: InMemory, kind: str = ..., **settings: Any) -> InMemory: ...
 def restore(  # type: ignore[misc]
     image: Any,
-    kind: str = "motion",
+    kind: str = "auto",
     *,
     model: str | Path | Model | None = None,
     strength: float = 1.0,
-    scale: Scale = 1.0,
+    scale: Scale = "auto",
     steps: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
@@ -92,10 +92,11 @@ def restore(  # type: ignore[misc]
         image: A PIL image, an (H, W) or (H, W, C) array, a (C, H, W) or (B, C, H, W) tensor, or a file's path,
             which may be a video's. Samples are uint8, uint16, or floats in [0, 1]. A second or fourth channel is
             alpha, and is kept.
-        kind: "motion" or "turbulence", which picks the bundled model.
+        kind: "motion" or "turbulence" picks the bundled model. "auto" finds out, and leaves a sharp picture unchanged.
         model: Another bundled model's name, a weights file, or what `load` returned.
         strength: From 0, which changes nothing, to 1.
         scale: Work at this multiple of the size. Below 1 reaches wider blur; the result keeps its size.
+            "auto" measures the blur.
         steps: Sampling steps, for a diffusion model.
         seed: Chooses among a diffusion model's plausible results.
         device: "auto", "cpu", "cuda" or "mps".

@@ -10,16 +10,15 @@ from unsmear.errors import UsageError
 from unsmear.models.model import Model, Run
 from unsmear.nets.estimator import PatchNet
 
-FINDINGS = ("sharp", "motion", "turbulence")  # missed focus counts as turbulence, whose model helps it more
-PATCH = 64
-WIDTHS = (24, 32, 48, 64)
+FINDINGS = ("sharp", "motion", "turbulence", "focus")
+WIDTHS = (16, 32, 48, 64)
 NOT_A_RESTORER = "the estimator measures blur and restores nothing: leave out --model, and it chooses one"
 
 
 class Readings(NamedTuple):
     """One row a patch. Sizes are the blur's width and its streaks' length, as log₂ of pixels."""
 
-    logits: Tensor  # (N, 3), in the order of FINDINGS
+    logits: Tensor  # (N, 4), in the order of FINDINGS
     sizes: Tensor  # (N, 2)
     doubts: Tensor  # (N, 2): the error to expect in each size
 

@@ -1,5 +1,6 @@
 """Working at another size: which one suits a blur, and how the result returns to full size."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,13 +10,18 @@ from torch import Tensor
 from unsmear.restoration.diagnosis import Diagnosis
 
 SCALES = (0.05, 4)
+# The width and the streak, in pixels at the working size, that each model does best on: benchmarks/working_scale.py.
+_BEST_SIZES = {"motion": (2.7, 24), "turbulence": (5, math.inf)}
 _NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
 _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
 
 
 def working_scale(kind: str, found: Diagnosis) -> float:
     """The scale at which the fast restorer of this kind does best."""
-    return 1
+    width, streak = _BEST_SIZES[kind]
+    scale = 1 / max(1, found.width_px / width, found.streak_px / streak)
+    # A slight reduction softens more than it gains. Steps of a quarter octave let like pictures share a batch.
+    return 1 if scale > 0.8 else max(SCALES[0], round(2 ** (round(4 * math.log2(scale)) / 4), 2))
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:

@@ -21,6 +21,7 @@ from unsmear.restoration.diagnosis import Diagnosis, diagnose
 from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scale
 
 KINDS = ("motion", "turbulence")
+_REMEDIES = {"motion": "motion", "turbulence": "turbulence", "focus": "motion"}  # a disc has hard edges, like a streak
 Scale = float | Literal["auto"]
 
 
@@ -53,11 +54,11 @@ class Restorer:
 
     def __init__(
         self,
-        kind: str = "motion",
+        kind: str = "auto",
         *,
         model: str | Path | Model | None = None,
         strength: float = 1.0,
-        scale: Scale = 1.0,
+        scale: Scale = "auto",
         steps: int | None = None,
         seed: int = 0,
         device: str | torch.device = "auto",
@@ -97,7 +98,7 @@ class Restorer:
         found = _diagnose(frames, self.tiler.device)
         if model is None and found.kind == "sharp":
             return Choice(None, 1, found)
-        model = model or _bundled(found.kind, self.tiler.device)
+        model = model or _bundled(_REMEDIES[found.kind], self.tiler.device)
         return Choice(model, working_scale(model.card["kind"], found) if scale == "auto" else scale, found)
 
     def held(self, frames: Tensor) -> Self:

@@ -1,6 +1,5 @@
 """The estimator's objective: the kind and the sizes of the blur, from one patch of each picture."""
 
-import math
 from typing import Any
 
 import torch
@@ -8,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.data.random_blur import SHARPEST
-from unsmear.models.estimator import PATCH, WIDTHS, Estimator, Readings, halved, interest
+from unsmear.models.estimator import WIDTHS, Estimator, Readings, halved, interest
 from unsmear.models.model import Model
+from unsmear.nets.estimator import PATCH
 from unsmear.training.objective import Batch, Objective, continued, scaled
 
 _HALVED = 0.2  # of the pictures are seen as on the next level of a pyramid
@@ -17,8 +17,9 @@ _SOFT, _SHORTEST_STREAK = 2.4, 2.5  # pixels from which blur is worth removing
 _LARGEST = (24, 64)  # width and streak; a patch cannot tell larger ones apart
 
 
-def blur_sizes(parameters: dict[str, Any]) -> list[float]:
-    return [parameters.get(name, math.nan) for name in ("width_px", "streak_px")]
+def blur_labels(parameters: dict[str, Any]) -> list[float]:
+    """The width and the streak in pixels, and whether the picture is out of focus or rippled."""
+    return [parameters["width_px"], parameters["streak_px"], *(parameters["cause"] == x for x in ("focus", "ripple"))]
 
 
 class EstimatorObjective(Objective):
@@ -29,9 +30,9 @@ class EstimatorObjective(Objective):
         self.model = continued(start, Estimator) if start else Estimator([scaled(w, width) for w in WIDTHS])
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        patches, pixels = _random_views(batch.degraded[:, :1], batch.labels)
+        patches, labels = _random_views(batch.degraded[:, :1], batch.labels)
         readings = self.model(patches)
-        kinds, errors, counted = _compare(readings, pixels)
+        kinds, errors, counted = _compare(readings, labels)
         kind = F.cross_entropy(readings.logits, kinds)
         # Laplace's likelihood, with each term weighted so that doubting a patch does not stop it from teaching.
         likelihood = (errors / readings.doubts + readings.doubts.log()) * readings.doubts.detach().sqrt()
@@ -48,17 +49,18 @@ class EstimatorObjective(Objective):
         return {"kind_right": readings.logits.argmax(1) == kinds.argmax(1), "width_error": errors[:, 0]}, batch.degraded
 
 
-def _compare(readings: Readings, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _compare(readings: Readings, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The true shares of each finding, the errors of the sizes, and how much each counts: only motion has streaks."""
-    width, streak = pixels.clamp(min=SHARPEST).unbind(1)
-    soft = torch.sigmoid(8 * (width / _SOFT).log2())
+    (width, streak), (focus, rippled) = labels[:, :2].clamp(min=SHARPEST).unbind(1), labels[:, 2:].unbind(1)
+    soft = torch.sigmoid(8 * (width / _SOFT).log2()).maximum(rippled)
     motion = torch.sigmoid(7 * (streak / (1.2 * width).clamp(min=_SHORTEST_STREAK)).log2())
-    kinds = torch.stack([(1 - motion) * (1 - soft), motion, (1 - motion) * soft], 1)
+    still = 1 - motion
+    kinds = torch.stack([still * (1 - soft), motion, still * soft * (1 - focus), still * soft * focus], 1)
     sizes = torch.stack([width.clamp(max=_LARGEST[0]), streak.clamp(max=_LARGEST[1])], 1).log2()
     return kinds, (readings.sizes - sizes).abs(), torch.stack([torch.ones_like(motion), motion], 1)
 
 
-def _random_views(pictures: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+def _random_views(pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """A turned patch of each picture, the more telling of two, with the blur's sizes in that patch's pixels."""
     count, device, side = len(pictures), pictures.device, min(PATCH, pictures.shape[2] // 2)
     windows = pictures[:, 0].unfold(1, side, 1).unfold(2, side, 1)
@@ -75,4 +77,4 @@ def _random_views(pictures: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
         turns, (lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.mT, lambda x: 1 - x), strict=True
     ):
         patches = torch.where(chosen, turn(patches), patches)
-    return patches, pixels / (1 + reduced.view(-1, 1))
+    return patches, torch.cat([labels[:, :2] / (1 + reduced.view(-1, 1)), labels[:, 2:]], 1)
