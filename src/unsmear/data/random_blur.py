@@ -1,6 +1,6 @@
 """Blur of every kind and size, or none, for the estimator to tell apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,6 +17,8 @@ from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.seeds import Seed, seeds_for
 from unsmear.physics.settings import require_images, spread
 from unsmear.physics.warp import warp
+
+Degrade = Callable[[Tensor, Sequence[int]], Degraded]
 
 SHARPEST = 1.2  # the width of a photograph's finest edges, in pixels
 _CAUSES = ("motion", "turbulence", "focus", "ripple", "none")
@@ -58,7 +60,8 @@ class BlurDistribution:
             dice.uniform(), torch.tensor([self.moved, self.turbulent, self.defocused, self.rippled]).cumsum(0)
         )
         degraded, target, width, streak = grey.clone(), grey.clone(), *torch.zeros(2, len(seeds))
-        for cause, degrade in enumerate((self.motion, self.turbulence, self._missed_focus, _rippled, _in_focus)):
+        degradations: list[Degrade] = [self.motion, self.turbulence, self._missed_focus, _rippled, _in_focus]
+        for cause, degrade in enumerate(degradations):
             if len(rows := (causes == cause).nonzero()[:, 0]):
                 sample = degrade(grey[rows], [seeds[row] for row in rows])
                 degraded[rows], target[rows] = sample.degraded, sample.target
