@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from unsmear import UsageError
 from unsmear.physics.light import to_linear, to_srgb
-from unsmear.physics.seeds import noise_like, seeds_for
+from unsmear.physics.seeds import derive, noise_like, seeds_for
 
 
 def test_neighbouring_seeds_share_no_images():
@@ -39,3 +39,7 @@ def test_round_trip_has_unit_gradient_through_black_and_beyond_white():
     back = to_srgb(to_linear(values))
     assert_close(back, values)
     assert_close(torch.autograd.grad(back.sum(), values)[0], torch.ones(450))
+
+
+def test_a_file_name_that_is_not_utf8_has_a_seed_of_its_own():
+    assert derive(0, "\udcff.png") != derive(0, "\udcfe.png")

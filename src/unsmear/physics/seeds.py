@@ -20,7 +20,8 @@ Seed = int | Sequence[int] | None
 
 def derive(seed: int, *labels: int | str) -> int:
     """A seed for one named purpose, unrelated to `seed` itself and to that of any other labels."""
-    digest = hashlib.blake2b("/".join(map(str, (seed, *labels))).encode(), digest_size=8).digest()
+    name = "/".join(map(str, (seed, *labels))).encode(errors="surrogatepass")  # a file's name need not be UTF-8
+    digest = hashlib.blake2b(name, digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 11  # 53 bits survive any JSON reader
 
 
