@@ -14,8 +14,9 @@ from torch import Tensor
 from unsmear.data.conditions import random_field
 from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.reblurring import load_reblurrer, reblur
-from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.errors import UsageError, cause
 from unsmear.jobs.batch import Outcome, process_pictures
+from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task, plan_outputs
 from unsmear.media import convert
 from unsmear.media.files import PICTURE_SUFFIXES
@@ -70,10 +71,10 @@ def simulate_files(
     tasks = _plan(source, output, frames, format, overwrite)
     outcomes = []
     for task in tasks:
-        own = replace(simulation, seed=derive(seed, task.source.relative_to(source).as_posix()))
-        advance = partial(_scaled, progress, 1 / len(tasks))
-        outcomes.append(_run(task, simulation if task.source == source else own, frames, rate, advance))
-        on_outcome(outcomes[-1])
+        own = seed if task.source == source else derive(seed, task.source.relative_to(source).as_posix())
+        outcome = _run(task, replace(simulation, seed=own), frames, rate, lambda share: progress(share / len(tasks)))
+        outcomes.append(outcome)
+        on_outcome(outcome)
     return outcomes
 
 
@@ -186,7 +187,7 @@ def _run(task: Task, simulation: _Simulation, frames: int | None, rate: float, p
         else:
             video, (sharp, losses) = None, _held_still(task.source, frames, rate)
         losses += write_video(task.target, simulation.frames(sharp, partial(progress, 1 / frames)), video)
-    except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+    except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))
     return Outcome(task.source, task.target, losses=tuple(losses))
 
@@ -201,7 +202,3 @@ def _held_still(path: Path, frames: int, rate: float) -> tuple[Iterator[Frame], 
     period = 1 / Fraction(rate).limit_denominator(1001)
     images = repeat(convert.on_white(picture).tensor(), frames)
     return (Frame(image, index * period, period) for index, image in enumerate(images)), losses
-
-
-def _scaled(progress: Progress, weight: float, share: float) -> None:
-    progress(weight * share)

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unsmear.errors import UnsmearError, cause
+from unsmear.errors import cause
 from unsmear.jobs.batch import Outcome
+from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task
 from unsmear.media.files import atomic
 from unsmear.media.video import DamagedVideo, Frame, Video, open_video
@@ -38,7 +39,7 @@ def restore_video(task: Task, settings: dict[str, Any], progress: Progress) -> O
         else:
             shimmering = "turbulence" in (settings.get("kind"), choice.model.card.get("kind"))
             losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
-    except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+    except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))
     return Outcome(task.source, task.target, losses=tuple(losses), note=note)
 
