@@ -64,6 +64,14 @@ def test_crop_is_placed_in_the_first_frame_by_number(cli, tmp_path, photo):
     folder = saved([photo[160:225, 200 + 4 * step : 283 + 4 * step] for step in range(4)], tmp_path / "a")
     assert cli("stack", folder, "--crop", "20,10,40,30", "--no-restore", "-o", tmp_path / "b.png").code == 0
     assert psnr(np.asarray(Image.open(tmp_path / "b.png")) / 255, photo[170:200, 220:260] / 255) > 35
+    as_a_shell_lists_them = sorted(folder.iterdir())
+    unsmear.stack_file(as_a_shell_lists_them, tmp_path / "c.png", crop=(20, 10, 40, 30), restore=False)
+    assert (tmp_path / "c.png").read_bytes() == (tmp_path / "b.png").read_bytes()
+
+
+def test_a_misspelt_setting_is_refused_even_without_restoring(frames):
+    with pytest.raises(TypeError, match="kep"):
+        unsmear.stack(frames, restore=False, kep=10)
 
 
 def test_fits_holds_sixteen_bits_in_planes_from_the_bottom_up(cli, tmp_path, frames):

@@ -1,5 +1,6 @@
 """The public ways to stack a burst: to a file, or to a picture in memory."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +15,10 @@ from torch import Tensor
 
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
+from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import exists
 from unsmear.media.burst import Burst, burst_of, open_burst
-from unsmear.media.files import WRITABLE
+from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
 from unsmear.media.picture import Metadata, Picture, to_samples
 from unsmear.media.pillow import from_image, to_image
@@ -102,7 +104,7 @@ def stack_file(
     With no `output`, a.ser and a folder a/ give a.stacked.png.
     """
     stacker = _Stacker(**settings)
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    paths = sorted(map(Path, [inputs] if isinstance(inputs, str | Path) else inputs), key=natural_order)
     if not paths:
         raise UsageError("no input was given")
     source = paths[0] if len(paths) == 1 else paths[0].parent
@@ -118,7 +120,7 @@ def stack_file(
         still, plan, note = stacker(burst, progress)
     except UsageError:
         raise
-    except (UnsmearError, MemoryError) as error:
+    except FAILURES as error:
         raise UnsmearError(f"{source}: {cause(error)}") from error
 
     depth = _DEPTHS.get(stacker.bits or 0, np.promote_types(burst.dtype, np.uint16) if fits else burst.dtype)
@@ -160,6 +162,7 @@ class _Stacker:
             raise UsageError(f"byte_order must be little or big, not {byte_order!r}")
         self.keep, self.crop, self.align, self.bits = keep, crop, align, bits
         self.linear, self.byte_order = linear, byte_order
+        inspect.signature(Restorer).bind("turbulence", **restoring)  # a misspelt setting fails even if none is used
         self.restorer = Restorer("turbulence", **restoring) if restore else None
 
     def __call__(self, burst: Burst, progress: Progress) -> tuple[Tensor, Survey, str | None]:
