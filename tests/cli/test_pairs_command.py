@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from PIL import Image
@@ -95,3 +96,29 @@ def test_the_users_own_folders_are_not_written_into(cli, sharp, tmp_path):
 def test_misuse_is_named(cli, sharp, tmp_path, option, value):
     run = cli("pairs", sharp, "-o", tmp_path / "out", f"--{option}", value)
     assert (run.code, run.err.startswith(f"error: {option} must")) == (2, True)
+
+
+def test_a_loose_picture_does_not_hide_a_sets_sharp_side(sharp, tmp_path):
+    for side in ("blur", "sharp"):
+        (tmp_path / "set" / side).mkdir(parents=True)
+        shutil.copy(sharp / "a.png", tmp_path / "set" / side)
+    shutil.copy(sharp / "é.png", tmp_path / "set")
+    make_pairs(tmp_path / "set", out := tmp_path / "out")
+    assert [entry["source"] for entry in manifest(out)] == ["sharp/a.png", "é.png"]
+
+
+def test_realblur_can_be_named_by_a_relative_path(sharp, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listed = [f"RealBlur-J_ECC_ref/scene001/{side}/{side}_1.png" for side in ("gt", "blur")]
+    for name in listed:
+        (tmp_path / name).parent.mkdir(parents=True)
+        shutil.copy(sharp / "a.png", name)
+    (tmp_path / "RealBlur_J_train_list.txt").write_text(" ".join(listed))
+    make_pairs("RealBlur-J_ECC_ref", "out")
+    assert [entry["source"] for entry in manifest(tmp_path / "out")] == ["scene001/gt/gt_1.png"]
+
+
+def test_another_programs_manifest_is_not_taken_for_a_torn_line(cli, sharp, tmp_path):
+    (theirs := tmp_path / "out/manifest.jsonl").parent.mkdir()
+    theirs.write_text('{"id": 1}')
+    assert (cli("pairs", sharp, "-o", theirs.parent).code, theirs.read_text()) == (1, '{"id": 1}')

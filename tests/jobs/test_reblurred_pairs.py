@@ -74,3 +74,11 @@ def test_simulate_draws_the_blur_with_a_model(cli, gopro, tmp_path):
     assert same(tmp_path / "b.png", reblur(read(source), field(9, 0), seed=3, steps=2))
     assert cli(*words, "-o", tmp_path / "random.png").code == 0
     assert "shake cannot" in cli(*words, "-o", tmp_path / "c.png", "--shake", 9).err
+
+
+def test_borrowing_is_told_and_other_conditions_cannot_resume_a_set(cli, gopro, tmp_path):
+    words = "pairs", gopro, "-o", tmp_path / "out", "--conditions"
+    assert "1 pictures have no condition of their own" in cli(*words, tmp_path / "flow").err
+    field(3, 3).save(tmp_path / "other/1.npy")
+    refused = cli(*words, tmp_path / "other", "--variants", 2)
+    assert (refused.code, "made with conditions" in refused.err, len(manifest(tmp_path / "out"))) == (2, True, 2)

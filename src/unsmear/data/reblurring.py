@@ -56,10 +56,13 @@ class ConditionedBlur:
         if conditions and not self.lent:
             raise UnsmearError(f"{conditions} holds no conditions" + " outside test folders" * bool(self.conditions))
 
+    def has_own(self, name: str) -> bool:
+        return condition_name(name) in self.conditions
+
     def __call__(self, image: Tensor, seed: int, name: str, turn: int) -> Degraded:
         """Blur one (1, C, H, W) picture. `turn` is its number plus the variant's, which the paper's edit follows."""
         chosen: str | None = condition_name(name)
-        if chosen not in self.conditions:
+        if not self.has_own(name):
             chosen = self.lent[derive(seed, "condition") % len(self.lent)] if self.lent else None
         height, width = image.shape[2:]
         field = MotionField.load(self.conditions[chosen]) if chosen else random_field(height, width, seed)

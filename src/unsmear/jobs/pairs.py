@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
 from unsmear.data.layouts import find_pairs
+from unsmear.data.mixture import Distribution
 from unsmear.data.reblurring import ConditionedBlur
 from unsmear.data.sample import Degraded
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
+from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.simulate import as_light
 from unsmear.media import convert
 from unsmear.media.picture import Picture
@@ -27,7 +29,6 @@ from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
 from unsmear.physics.seeds import derive
 
-Distribution = Callable[[Tensor, int], Degraded]
 PRESETS: dict[str, dict[str, Distribution]] = {
     "motion": {
         "wide": random_motion.WIDE,
@@ -36,7 +37,7 @@ PRESETS: dict[str, dict[str, Distribution]] = {
     "turbulence": {"wide": random_turbulence.WIDE, "paper": random_turbulence.PAPER},
 }
 MANIFEST = "manifest.jsonl"
-_SIDES = ("blur", "sharp")
+SIDES = ("blur", "sharp")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class PairsMade:
     made: int
     kept: int  # pairs from an earlier run
     held_out: int  # pictures in test and validation folders, which were not used
+    borrowed: int  # pictures that had no condition of their own name
     failures: list[Outcome]
 
 
@@ -78,18 +80,19 @@ def make_pairs(
     if variants < 1:
         raise UsageError(f"variants must be at least 1, got {variants}")
     sharp, output, chosen = Path(sharp), Path(output), choose_device(device)
-    sources, held_out = _sharp_pictures(sharp, output)
+    require_apart(sharp, output)
+    sources, held_out = _sharp_pictures(sharp)
     settings, along = {"kind": kind, "preset": preset, "seed": seed}, None
     if conditions or edit or model:
         if (kind, preset) != ("motion", "wide"):
             raise UsageError("conditions, edit and model make motion pairs of their own: leave out kind and preset")
         along = ConditionedBlur(Path(conditions) if conditions else None, edit, model)
         settings |= {"preset": "conditions" if conditions else "random", "edit": edit or "none"}
-        settings["model"] = str(model or "none")
+        settings |= {"conditions": str(Path(conditions or "none")), "model": str(model or "none")}
     folder = _Folder(output, settings, overwrite)
     made, kept, failures = 0, 0, []
     for number, (path, pair_name) in enumerate(sources.items()):
-        name = path.relative_to(sharp).as_posix()
+        name = Path(os.path.relpath(path, sharp)).as_posix()  # RealBlur's lists give absolute paths
         losses: tuple[str, ...] = ()
         try:
             missing = folder.missing(name, digest := _digest(path), variants)
@@ -100,26 +103,31 @@ def make_pairs(
             for variant in missing:
                 own = derive(seed, name, variant)
                 sample = (
-                    along(images, own, pair_name, number + variant) if along else PRESETS[kind][preset](images, own)
+                    along(images, own, pair_name, number + variant) if along else PRESETS[kind][preset](images, [own])
                 )
                 folder.add(name, digest, variant, sample, np.uint8 if picture.pixels.itemsize == 1 else np.uint16)
                 made += 1
             outcome = Outcome(path, folder.variants_of(name), losses=losses)
-        except (UnsmearError, OSError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+        except FAILURES as error:
             failures.append(outcome := Outcome(path, output, cause(error)))
         progress(1 / len(sources))
         on_outcome(outcome)
-    return PairsMade(made, kept, held_out, failures)
+    borrowed = sum(not along.has_own(name) for name in sources.values()) if along and conditions else 0
+    return PairsMade(made, kept, held_out, borrowed, failures)
 
 
-def _sharp_pictures(sharp: Path, output: Path) -> tuple[dict[Path, str], int]:
+def require_apart(source: Path, output: Path) -> None:
+    """Refuse an output folder whose pairs could replace files of `source`, or be taken for them later."""
+    inside, outside = source.resolve(), output.resolve()
+    if outside.is_relative_to(inside) or any(inside.is_relative_to((outside / side).resolve()) for side in SIDES):
+        raise UsageError(f"the output {output} must lie apart from the input {source}")
+
+
+def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
     """Each picture with the name that its condition would have, and how many were held out."""
-    inside, outside = sharp.resolve(), output.resolve()
-    if outside.is_relative_to(inside) or any(inside.is_relative_to(outside / side) for side in _SIDES):
-        raise UsageError(f"the output {output} must lie apart from the input {sharp}")
     found = find_pairs(sharp, "train")
-    paths = {each.path: each.path.relative_to(sharp).as_posix() for each in found.sharp}
-    paths = paths or {pair.sharp: pair.name for pair in found.pairs}
+    paths = {pair.sharp: pair.name for pair in found.pairs}
+    paths |= {each.path: each.path.relative_to(sharp).as_posix() for each in found.sharp}
     if not paths:
         raise UnsmearError(f"{sharp}: no sharp pictures" + " outside test folders" * bool(found.held_out))
     return paths, found.held_out
@@ -137,17 +145,17 @@ class _Folder:
         self.path, self.settings, self.manifest = path, settings, path / MANIFEST
         self.sources: dict[str, tuple[int, str]] = {}  # a picture's number and digest
         self.listed: set[tuple[int, int]] = set()  # the picture's number and the variant
-        if not self.manifest.exists() and not overwrite and any((path / side).exists() for side in _SIDES):
+        if not self.manifest.exists() and not overwrite and any((path / side).exists() for side in SIDES):
             raise UnsmearError(f"{path} holds pairs but no {MANIFEST}, and was kept; --overwrite writes into it")
         path.mkdir(parents=True, exist_ok=True)
         with self.manifest.open("a+b") as file:
             file.seek(0)
-            whole = sum(self._read(line, overwrite) for line in file if line.endswith(b"\n"))
-            file.truncate(0 if overwrite else whole)  # an interruption may have torn the last line
-        if overwrite:
-            for stale in (file for pair in self.listed for file in self._files(*pair)):
-                stale.unlink(missing_ok=True)
-            self.sources, self.listed = {}, set()
+            whole = sum(self._read(line, overwrite) for line in file if not _is_torn(line))
+            if overwrite:  # the manifest goes last, so that an interruption leaves no pair unlisted
+                for stale in (each for pair in self.listed for each in self._files(*pair)):
+                    stale.unlink(missing_ok=True)
+                self.sources, self.listed, whole = {}, set(), 0
+            file.truncate(whole)
         self.next_number = max((number for number, _ in self.listed), default=-1) + 1
 
     def missing(self, source: str, digest: str, variants: int) -> list[int]:
@@ -178,7 +186,7 @@ class _Folder:
             entry = json.loads(line)
             number, variant = map(int, entry["name"].removesuffix(".png").split("/"))
             self.sources[entry["source"]] = number, entry["sha256"]
-            shared = [name for name in self.settings if name in entry]  # only some presets have an edit and a model
+            shared = [name for name in self.settings if name in entry]  # only ID-Blau's pairs have them all
             others = [f"{name} {entry[name]}" for name in shared if entry[name] != self.settings[name]]
         except (ValueError, KeyError, TypeError, AttributeError):
             if overwrite:
@@ -190,7 +198,12 @@ class _Folder:
         return len(line)
 
     def _files(self, number: int, variant: int) -> list[Path]:
-        return [self.path / side / _name(number, variant) for side in _SIDES]
+        return [self.path / side / _name(number, variant) for side in SIDES]
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether it is an entry that an interruption cut short, and not the end of someone else's file."""
+    return not line.endswith(b"\n") and b'{"name": "'.startswith(line[:10])
 
 
 def _name(number: int, variant: int) -> str:
