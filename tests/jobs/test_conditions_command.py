@@ -127,3 +127,32 @@ def test_the_chart_counts_directions_as_displayed_and_leaves_still_pixels_out():
     displacement[1, 0] = -10  # the top row moves up
     directions, magnitudes = histograms([MotionField.from_displacement(displacement)])
     assert (directions[9], magnitudes[0], magnitudes[3]) == (1, 0.5, 0.5)
+
+
+def test_exposures_never_replace_their_own_frames_or_the_set_they_follow(cli, gopro_all, frames, tmp_path):
+    for number, frame in enumerate(frames, 1):
+        save(frame, tmp_path / f"data/sharp/clip/{number:06d}.png")
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/clip").symlink_to(tmp_path / "data/sharp/clip")
+    for source in ("data/sharp", "links"):
+        done = cli("conditions", tmp_path / source, "-o", tmp_path / "data", "--frames", 3, "--overwrite")
+        assert (done.code, "must lie apart" in done.err) == (2, True)
+    assert np.array_equal(Image.open(tmp_path / "data/sharp/clip/000001.png"), frames[0])
+
+    for side in ("blur", "sharp"):
+        save(frames[3], real := tmp_path / f"real/{side}/train/GOPR0001_03_00/000001.png")
+    assert cli("conditions", gopro_all, "-o", tmp_path / "real", "--like", tmp_path / "real", "--overwrite").code == 2
+    assert np.array_equal(Image.open(tmp_path / "real/blur" / real.relative_to(tmp_path / "real/sharp")), frames[3])
+
+
+def test_deep_frames_keep_their_depth(frames, tmp_path):
+    deep = [frame[..., 1] * np.uint16(250) for frame in frames[:3]]
+    for number, frame in enumerate(deep):
+        save(frame, tmp_path / f"clip/{number}.png")
+    unsmear.make_conditions(tmp_path / "clip", tmp_path / "out", frames=3, refine=False)
+    assert np.array_equal(Image.open(tmp_path / "out/sharp/clip/000001.png"), deep[1])
+
+
+def test_a_wrong_condition_is_named(cli, tmp_path):
+    np.save(tmp_path / "flow.npy", np.zeros((2, 4, 4)))
+    assert "flow.npy: field must be" in cli("conditions", tmp_path, "--plot", tmp_path / "set.svg").err

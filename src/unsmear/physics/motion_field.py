@@ -51,7 +51,10 @@ class MotionField:
                 stored = np.lib.format.read_array(file).astype(np.float32, copy=False)
         except (ValueError, TypeError, EOFError, MemoryError):
             raise UsageError(f"field {path} is not a whole .npy array of numbers") from None
-        return cls.from_stored(stored)
+        try:
+            return cls.from_stored(stored)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
 
     @classmethod
     def from_stored(cls, stored: np.ndarray) -> Self:

@@ -1,0 +1,168 @@
+"""Fast video cut into exposures, each of which gives a blur, its sharp middle frame and their condition."""
+
+import hashlib
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unsmear.data.conditions import FOLDER, condition_name
+from unsmear.data.layouts import Pair
+from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.jobs.batch import Outcome
+from unsmear.jobs.failures import FAILURES
+from unsmear.jobs.pairs import SIDES, require_apart
+from unsmear.jobs.plan import exists
+from unsmear.media import convert
+from unsmear.media.files import find_pictures
+from unsmear.media.picture import Picture
+from unsmear.media.read import read_picture
+from unsmear.media.video import VIDEO_SUFFIXES, is_video, open_video
+from unsmear.media.write import write_picture
+from unsmear.models.raft import Raft
+from unsmear.models.tiler import Progress
+from unsmear.physics.accumulation import Flow, accumulated_blur, accumulated_field
+from unsmear.physics.fitting import fit_field
+from unsmear.physics.flow import optical_flow
+
+_GOPRO_CLIP = re.compile(r"GOPR\d{4}_(?P<frames>\d\d)_\d\d")
+_FRAMES = 7
+
+
+def read_image(path: Path) -> Tensor:
+    """A grey or RGB (C, H, W) picture. An error names the file, since it is one of several behind an outcome."""
+    return _read(path).tensor().contiguous()
+
+
+def _read(path: Path) -> Picture:
+    try:
+        return convert.without_inks(read_picture(path))
+    except UnsmearError as error:
+        raise UnsmearError(f"{path.name}: {error}") from error
+
+
+def choose_flow(flow: str | Path, device: torch.device) -> Flow:
+    if flow == "dis":
+        return optical_flow
+    if flow != "raft" and not Path(flow).is_file():
+        raise UsageError(f"flow must be dis, raft or a file of RAFT's weights, not {str(flow)!r}")
+    return Raft(None if flow == "raft" else Path(flow), device)
+
+
+@dataclass(frozen=True)
+class _Clip:
+    path: Path
+    name: str
+    pictures: list[Path]  # none for a video
+
+    @property
+    def weight(self) -> int:
+        return len(self.pictures) or 1
+
+    def depth(self) -> type:
+        deep = _read(self.pictures[0]).pixels.itemsize > 1 if self.pictures else open_video(self.path).bits > 8
+        return np.uint16 if deep else np.uint8
+
+    def frames(self, progress: Progress) -> Iterator[Tensor]:
+        if self.pictures:
+            images, count = (read_image(path) for path in self.pictures), len(self.pictures)
+        else:
+            video = open_video(self.path)
+            images, count = (frame.image for frame in video.frames()), video.frame_count
+        for image in images:
+            yield image
+            progress(self.weight / count)
+
+
+def _find_clips(source: Path) -> list[_Clip]:
+    """Each video, and each folder of numbered pictures."""
+    if not source.is_dir():
+        if not is_video(source):
+            raise UsageError(f"{source} is not a video or a folder: for one sharp picture, ask for a random condition")
+        return [_Clip(source, source.stem, [])]
+    clips = [_Clip(path, path.relative_to(source).as_posix(), []) for path in find_pictures(source, VIDEO_SUFFIXES)]
+    folders = defaultdict(list)
+    for path in find_pictures(source):
+        if re.search(r"\d", path.stem):
+            folders[path.parent].append(path)
+    for folder, pictures in folders.items():
+        name = source.resolve().name if folder == source else folder.relative_to(source).as_posix()
+        clips.append(_Clip(folder, name, pictures))
+    if not clips:
+        raise UnsmearError(f"{source} holds no pairs, videos or numbered frames: for sharp pictures, ask for random")
+    return clips
+
+
+@dataclass(frozen=True)
+class Exposer:
+    """Cuts clips into exposures. Only one exposure's frames are in memory."""
+
+    output: Path
+    frames: int | None
+    like: list[Pair] | None
+    flow: Flow
+    refine: bool
+    linear: bool
+    device: torch.device
+    overwrite: bool
+
+    def __call__(self, source: Path, progress: Progress) -> Iterator[Outcome]:
+        """`source` is a video, or a folder that holds videos or numbered frames."""
+        require_apart(source, self.output)
+        clips = _find_clips(source)
+        for clip in clips:  # a link may lead out of `source`
+            require_apart(clip.path, self.output)
+        total = sum(clip.weight for clip in clips)
+        for clip in clips:
+            yield from self._expose(clip, lambda share: progress(share / total))
+
+    def _expose(self, clip: _Clip, progress: Progress) -> Iterator[Outcome]:
+        gopro = _GOPRO_CLIP.fullmatch(clip.path.resolve().name)
+        count, found = self.frames or (int(gopro["frames"]) if gopro else _FRAMES), False
+        try:
+            depth = clip.depth()
+            for name, window in self._windows(clip, count, progress):
+                found = True
+                yield self._write(clip, f"{clip.name}/{name}.png", window, depth)
+            if not found:
+                wanted = f"run of {count} frames" if self.like is None else "frame that is a sharp picture of the pairs"
+                raise UnsmearError(f"it has no {wanted}")
+        except FAILURES as error:
+            yield Outcome(clip.path, self.output, cause(error))
+
+    def _windows(self, clip: _Clip, count: int, progress: Progress) -> Iterator[tuple[str, list[Tensor]]]:
+        """Runs of frames, end to end; or, to be like a data set, around each of its sharp pictures."""
+        own = [pair for pair in self.like or [] if pair.scene == Path(clip.name).name]
+        names = {_digest(read_image(pair.sharp)): pair.blur.stem for pair in own}
+        window: deque[Tensor] = deque(maxlen=count)
+        for number, frame in enumerate(clip.frames(progress), 1):
+            if window and frame.shape != window[0].shape:
+                raise UnsmearError(f"frame {number} differs in size from the one before, so this is not one clip")
+            window.append(frame)
+            if self.like is None and number % count == 0:
+                yield f"{number // count:06d}", list(window)
+            elif names and number >= count and (name := names.pop(_digest(window[count // 2]), None)):
+                yield name, list(window)
+
+    def _write(self, clip: _Clip, name: str, window: list[Tensor], depth: type) -> Outcome:
+        pictures = [self.output / side / name for side in SIDES]
+        target = self.output / FOLDER / condition_name(name)
+        if not self.overwrite and (kept := next((path for path in (target, *pictures) if path.exists()), None)):
+            return Outcome(clip.path, target, exists(kept))
+        frames = [frame[None].to(self.device) for frame in window]
+        sharp, field = frames[len(frames) // 2], accumulated_field(frames, self.flow)
+        if self.refine:
+            field = fit_field(sharp, accumulated_blur(frames), field)
+        for path, image in zip(pictures, (accumulated_blur(frames, self.linear), sharp), strict=True):
+            write_picture(Picture.from_tensor(image[0], depth), path)
+        field.save(target)
+        return Outcome(clip.path, target)
+
+
+def _digest(image: Tensor) -> bytes:
+    return hashlib.sha256(image.numpy().tobytes()).digest()
