@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 
 import torch
-import torch.nn.functional as F
-from turbulence import SIZES, fastest
+from timing import fastest
+from turbulence import SIZES, p2s_convolutions
 
 from unsmear import MotionBlur, MotionField
 from unsmear.data.random_motion import WIDE
@@ -25,9 +25,7 @@ def beside_others(device, rounds):
     ours = streaks(720, 1280, device)
     jobs = {
         "unsmear, 1280×720, 30 px per-pixel streaks": ours,
-        "P2S's convolutions": partial(
-            F.conv2d, torch.rand(3, 1, 544, 544).to(device), torch.rand(100, 1, 33, 33).to(device)
-        ),
+        "P2S's convolutions": p2s_convolutions(device),
     }
     with suppress(ImportError):
         import kornia

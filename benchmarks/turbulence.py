@@ -3,11 +3,11 @@
 python benchmarks/turbulence.py
 """
 
-import time
 from functools import partial
 
 import torch
 import torch.nn.functional as F
+from timing import fastest
 
 from unsmear.data.random_turbulence import PAPER, WIDE
 from unsmear.physics.turbulence import Turbulence
@@ -15,17 +15,9 @@ from unsmear.physics.turbulence import Turbulence
 SIZES = [(512, 512), (720, 1280), (1080, 1920), (2160, 3840)]
 
 
-def fastest(jobs, rounds, device="cpu"):
-    """The least milliseconds that each job took. They take turns, so that a busy machine slows them all alike."""
-    best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
-        for index, job in enumerate(jobs):
-            began = time.perf_counter()
-            job()
-            if device == "cuda":
-                torch.cuda.synchronize()
-            best[index] = min(best[index], 1000 * (time.perf_counter() - began))
-    return best
+def p2s_convolutions(device):
+    """The part of P2S that takes the time, for one 512×512 RGB frame."""
+    return partial(F.conv2d, torch.rand(3, 1, 544, 544, device=device), torch.rand(100, 1, 33, 33, device=device))
 
 
 def frames(count, height, width, device, simulator=None):
@@ -33,8 +25,7 @@ def frames(count, height, width, device, simulator=None):
 
 
 def beside_p2s(device, batch, rounds):
-    convolutions = partial(F.conv2d, torch.rand(3, 1, 544, 544, device=device), torch.rand(100, 1, 33, 33).to(device))
-    theirs, ours = fastest([convolutions, frames(batch, 512, 512, device)], rounds, device)
+    theirs, ours = fastest([p2s_convolutions(device), frames(batch, 512, 512, device)], rounds, device)
     ours /= batch
     print(f"  512×512, batch {batch}: {ours:.3f} ms a frame; P2S's convolutions {theirs:.1f} ms; {theirs / ours:.1f}×")
 
