@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -10,10 +11,14 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
 
 import unsmear
+from unsmear.media.files import WRITABLE
+from unsmear.media.picture import Metadata, Picture
+from unsmear.media.read import read_picture
+from unsmear.media.write import write_picture
 
 SETTINGS = {"kind": "motion", "scale": 1}
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -162,7 +167,8 @@ def test_icc_exif_and_xmp_survive_between_any_formats(tmp_path, patch, source, t
     text.add_itxt("XML:com.adobe.xmp", XMP.decode())
     if source == ".tif":
         exif[Base.XMLPacket] = XMP
-    Image.fromarray(patch).save(tmp_path / f"a{source}", icc_profile=ICC, exif=exif.tobytes(), xmp=XMP, pnginfo=text)
+    tags = {"tiffinfo": dict(exif)} if source == ".tif" else {"exif": exif.tobytes()}
+    Image.fromarray(patch).save(tmp_path / f"a{source}", icc_profile=ICC, xmp=XMP, pnginfo=text, **tags)
     outcome = restore(tmp_path / f"a{source}", tmp_path / f"b{target}")
     result = Image.open(outcome.target)
     tags = result.getexif()
@@ -240,6 +246,118 @@ def test_a_misnamed_file_keeps_its_real_format(tmp_path, patch):
 def test_damaged_exif_does_not_stop_a_picture(tmp_path, patch):
     Image.fromarray(patch).save(tmp_path / "a.jpg", exif=b"Exif\0\0nonsense")
     assert Image.open(restore(tmp_path / "a.jpg").target).size == patch.shape[1::-1]
+
+
+def exif_block(order, *directories):
+    """The main directory, and the EXIF one if given, from (tag, type, count, bytes). Each takes 512 bytes."""
+    block = {"<": b"II*\0", ">": b"MM\0*"}[order] + struct.pack(order + "I", 8)
+    for entries in directories:
+        start, table, values = len(block), b"", b""
+        if start == 8 and len(directories) > 1:
+            entries = [*entries, (IFD.Exif, 4, 1, struct.pack(order + "I", 520))]
+        for *head, data in entries:
+            field = data if len(data) <= 4 else struct.pack(order + "I", start + 6 + 12 * len(entries) + len(values))
+            table += struct.pack(order + "HHI4s", *head, field)
+            values += data if len(data) > 4 else b""
+        block += (struct.pack(order + "H", len(entries)) + table + bytes(4) + values).ljust(512, b"\0")
+    return block
+
+
+@pytest.mark.parametrize(("order", "utf16"), [("<", "utf-16-le"), (">", "utf-16-be")])
+def test_exif_keeps_its_types_and_text_on_the_way_to_tiff(tmp_path, patch, order, utf16):
+    odd = [(Base.Make, 3, 1, b"\5\5"), (Base.XResolution, 2, 2, b"A\0"), (Base.Artist, 2, 10**6, b"past the end")]
+    own = [
+        (Base.BrightnessValue, 10, 1, struct.pack(order + "ii", 5, 2)),
+        (Base.UserComment, 7, 12, b"UNICODE\0" + "hé".encode(utf16)),
+        (Base.LensModel, 2, 8, ARTIST + b"\0"),
+    ]
+    block = exif_block(order, [*odd, (Base.Orientation, 3, 1, struct.pack(order + "H", 6))], own)
+    Image.fromarray(patch).save(tmp_path / "a.png", exif=block)
+    result = Image.open(restore(tmp_path / "a.png", format="tif").target)
+    result.fp.seek(result.getexif()[IFD.Exif])
+    (kept := TiffImagePlugin.ImageFileDirectory_v2()).load(result.fp)
+    assert (result.size, kept.tagtype) == (patch.shape[:2], {code: type for code, type, *_ in own})
+    assert (kept[Base.BrightnessValue], kept[Base.LensModel].encode("latin-1")) == (2.5, ARTIST)
+    assert kept[Base.UserComment] == b"UNICODE\0h\0\xe9\0"
+
+
+def test_a_long_maker_note_costs_neither_the_orientation_nor_the_other_tags(tmp_path, patch):
+    block = exif_block(
+        "<", [(Base.Make, 2, 3, b"Me\0"), (Base.Orientation, 3, 1, b"\6")], [(37500, 7, 70000, bytes(70000))]
+    )
+    parts = block[:60000], block[60000:]
+    extra = b"".join(b"\xff\xe1" + struct.pack(">H", len(part) + 8) + b"Exif\0\0" + part for part in parts)
+    Image.fromarray(patch).save(tmp_path / "a.jpg", extra=extra)
+    outcome = restore(tmp_path / "a.jpg")
+    result = Image.open(outcome.target)
+    assert (ImageOps.exif_transpose(result).size, result.getexif()[Base.Make]) == (patch.shape[:2], "Me")
+    assert "maker note" in outcome.losses[0]
+
+
+def test_xmp_does_not_promise_a_gain_map_or_film_that_was_left_out(tmp_path, patch):
+    pointing = (
+        b'<rdf:Description hdrgm:Version="1.0" GCamera:MotionPhoto="1" xmp:Rating="4"><Container:Directory>\n'
+        b'<Container:Item Item:Semantic="GainMap"/></Container:Directory></rdf:Description>'
+    )
+    Image.fromarray(patch).save(tmp_path / "a.jpg", xmp=pointing)
+    outcome = restore(tmp_path / "a.jpg")
+    assert Image.open(outcome.target).info["xmp"] == b'<rdf:Description xmp:Rating="4"></rdf:Description>'
+    assert "gain map" in outcome.losses[0]
+
+
+def test_a_tiff_channel_that_is_not_alpha_hides_nothing(tmp_path, patch):
+    tifffile.imwrite(source := tmp_path / "a.tif", with_channels(patch, 4), photometric="rgb", extrasamples=[0])
+    assert tifffile.TiffFile(restore(source).target).pages[0].extrasamples == (0,)
+    outcome = restore(source, format="png")
+    np.testing.assert_array_equal(Image.open(outcome.target), expected(patch))
+    assert "extra channel" in outcome.losses[0]
+
+
+def test_premultiplied_colours_stay_within_their_alpha(tmp_path, patch):
+    samples = with_channels(patch, 4)
+    samples[..., :3] = np.minimum(patch, samples[..., 3:])
+    tifffile.imwrite(tmp_path / "a.tif", samples, photometric="rgb", extrasamples=["assocalpha"])
+    page = tifffile.TiffFile(restore(tmp_path / "a.tif").target).pages[0]
+    assert (page.extrasamples, (page.asarray() <= samples[..., 3:]).all()) == ((1,), True)
+
+
+@pytest.mark.parametrize("beneath", [0, 1])
+def test_a_tiff_that_begins_with_a_thumbnail_keeps_its_picture_and_place(tmp_path, patch, beneath):
+    with tifffile.TiffWriter(tmp_path / "a.tif", byteorder=">", bigtiff=True) as file:
+        file.write(
+            patch[::4, ::4], subfiletype=1, subifds=beneath, metadata=None, extratags=[(Base.Make, "s", 0, "Me")]
+        )
+        file.write(patch, metadata=None, extratags=[(33550, "d", 3, (0.5, 2, 0))])
+    page = tifffile.TiffFile(restore(tmp_path / "a.tif").target).pages[0]
+    np.testing.assert_array_equal(page.asarray(), expected(patch))
+    assert (page.tags[Base.Make].value, page.tags[33550].value) == ("Me", (0.5, 2, 0))
+
+
+def test_linear_grey_looks_the_same_as_webp(tmp_path):
+    grey = Picture(np.full((4, 4, 1), 55, np.uint8), metadata=Metadata(icc=imagecodecs.cms_profile("gray", gamma=1)))
+    assert "grey" in write_picture(grey, tmp_path / "a.webp")[0]
+    result = Image.open(tmp_path / "a.webp")
+    assert (result.getpixel((0, 0)), result.info.get("icc_profile")) == (pytest.approx((128,) * 3, abs=1), None)
+
+
+@pytest.mark.parametrize("icc", [b"junk" * 40, ICC], ids=["damaged", "rgb"])
+def test_cmyk_with_an_unusable_profile_still_converts(tmp_path, patch, icc):
+    Image.fromarray(patch).convert("CMYK").save(tmp_path / "a.tif", icc_profile=icc)
+    np.testing.assert_array_equal(Image.open(restore(tmp_path / "a.tif", strength=0, format="png").target), patch)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".tif"])
+def test_pictures_one_pixel_wide_or_tall_are_written(tmp_path, patch, suffix):
+    for height, width, channels, turn in product([1, 3], [1, 3], [1, 3, 4], [1, 6]):
+        samples = with_channels(patch, channels)[:height, :width].copy()
+        metadata = Metadata(WRITABLE[suffix], turn, exif=camera_exif(turn).tobytes()[6:])
+        write_picture(Picture.from_array(samples, metadata if suffix != ".bmp" else None), tmp_path / f"a{suffix}")
+        np.testing.assert_array_equal(read_picture(tmp_path / f"a{suffix}").array(), np.atleast_3d(samples))
+
+
+def test_clipping_floats_is_reported(tmp_path, patch):
+    tifffile.imwrite(tmp_path / "a.tif", patch.astype(np.float32), photometric="rgb")
+    assert "clipped" in restore(tmp_path / "a.tif", format="png").losses[0]
 
 
 def test_heic_becomes_an_upright_jpeg(tmp_path):

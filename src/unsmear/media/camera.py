@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageCms
-from PIL.ExifTags import IFD, Base
 
 from unsmear.errors import needs_extra
-from unsmear.media import exif, tiff
+from unsmear.media import directory, exif
 from unsmear.media.picture import Metadata, Picture, check_single, check_size
 
 
@@ -46,19 +45,15 @@ def read_raw(path: Path) -> Picture:
         check_size(raw.sizes.width, raw.sizes.height)
         # LibRaw's default brightening clips the brightest hundredth of the picture.
         samples = raw.postprocess(output_bps=16, use_camera_wb=True, gamma=(2.4, 12.92), auto_bright_thr=1e-5)
-        file.seek(0)
-        source = Image.Exif()
-        with suppress(rawpy.LibRawError, OSError):
-            laid_out_as_tiff = file.read(4) in (b"II*\0", b"MM\0*")
-            source = (
-                tiff.read_tags(path) if laid_out_as_tiff else Image.open(BytesIO(raw.extract_thumb().data)).getexif()
-            )
-    tags = exif.descriptive_tags(source)
-    tags.get(IFD.Exif, {}).pop(Base.MakerNote, None)  # it points into the RAW file
+        tags = directory.read(file, exif.DESCRIPTIVE)  # most RAW files are laid out as TIFF; the rest hold a JPEG
+        if not tags:
+            with suppress(rawpy.LibRawError, OSError):
+                preview = Image.open(BytesIO(bytes(raw.extract_thumb().data)))
+                tags = exif.parse(preview.info.get("exif", b"").removeprefix(exif.PREFIX))
     metadata = Metadata(
         "RAW",
         icc=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes() if samples.shape[2] == 3 else b"",
-        exif=exif.serialise(tags | {Base.Orientation: 1}),
+        exif=exif.serialise(exif.without_maker_note(tags) | exif.UPRIGHT),  # the note points into the RAW file
         losses=() if tags else ("its EXIF could not be read",),
     )
     return Picture.from_array(samples, metadata)

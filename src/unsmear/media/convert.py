@@ -1,5 +1,6 @@
 """Fitting a picture to what a format, or a screen, can hold."""
 
+from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 
@@ -19,19 +20,24 @@ def with_depth(picture: Picture, dtype: type) -> Picture:
 
 def without_inks(picture: Picture) -> Picture:
     """CMYK as 8-bit sRGB, through its ICC profile if it has one. Other pictures are returned as they are."""
-    if picture.pixels.shape[2] != 4:
-        return picture
+    return as_srgb(picture) if picture.pixels.shape[2] == 4 else picture
+
+
+def as_srgb(picture: Picture) -> Picture:
+    """8-bit RGB with no profile. As in a viewer, a profile that is damaged or does not fit is ignored."""
     picture = with_depth(picture, np.uint8)
-    inks = to_image(picture.pixels, cmyk=True)
-    if picture.metadata.icc:
+    image = to_image(picture.pixels, cmyk=picture.pixels.shape[2] == 4)
+    colours = None
+    with suppress(OSError, ImageCms.PyCMSError):
         profiles = ImageCms.ImageCmsProfile(BytesIO(picture.metadata.icc)), ImageCms.createProfile("sRGB")
-        colours = ImageCms.profileToProfile(inks, *profiles, outputMode="RGB")
-    else:
-        colours = inks.convert("RGB")
-    return Picture(np.asarray(colours), picture.alpha, replace(picture.metadata, icc=b""))
+        colours = ImageCms.profileToProfile(image, *profiles, outputMode="RGB")
+    return Picture(np.asarray(colours or image.convert("RGB")), picture.alpha, replace(picture.metadata, icc=b""))
 
 
 def with_straight_alpha(picture: Picture) -> Picture:
+    """Alpha as most formats mean it: transparency, and not multiplied in."""
+    if picture.metadata.spare_channel:
+        return Picture(picture.pixels, None, replace(picture.metadata, spare_channel=False))
     if not picture.metadata.premultiplied or picture.alpha is None:
         return picture
     straight = picture.with_tensor(picture.tensor() / to_tensor(picture.alpha).clamp(min=1e-6))

@@ -23,7 +23,8 @@ class Metadata:
     records: tuple = ()  # the format's own chunks, segments or tags, which only that format can hold
     jpeg_tables: tuple[list[int], ...] = ()
     compressed: bool = True  # TIFF only
-    premultiplied: bool = False  # TIFF only: colours are already multiplied by alpha
+    premultiplied: bool = False  # colours are already multiplied by alpha
+    spare_channel: bool = False  # TIFF only: what stands as alpha is a mask or another band, not transparency
     losses: tuple[str, ...] = ()  # what reading could not keep
 
 

@@ -1,6 +1,7 @@
 """Pillow's images, and the formats that it reads whole: JPEG, WebP and BMP."""
 
 import io
+import re
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -13,8 +14,12 @@ from unsmear.media.exif import PREFIX
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette
 
 _JPEG_RECORDS = {"APP13": b"\xff\xed", "COM": b"\xff\xfe"}  # IPTC captions and comments
-_JPEG_SEGMENT = 65533 - 29  # the most that one segment holds after XMP's prefix
+JPEG_SEGMENT = 65533  # the most bytes that one holds
+_XMP_PREFIX = 29  # bytes
 _JPEG_QUALITY = 95
+# The XMP properties that point to a gain map, a depth map, a film or more XMP, elsewhere in the same file.
+_EXTRA = rb"(?:hdrgm:\w+|G?Container:Directory|G?Camera:(?:MotionPhoto|MicroVideo)\w*|xmpNote:HasExtendedXMP)"
+_POINTERS = re.compile(rb"""\s%b=(["']).*?\1|<(%b)[\s>].*?</\2>""" % (_EXTRA, _EXTRA), re.DOTALL)
 
 
 def from_image(image: Image.Image, metadata: Metadata | None = None) -> Picture:
@@ -39,17 +44,18 @@ def read(path: Path, reader: type[ImageFile.ImageFile]) -> Picture:
         check_size(*image.size)
         check_single(getattr(image, "n_frames", 1))
         jpeg = image if isinstance(image, JpegImageFile) else None
+        xmp, pointers = _POINTERS.subn(b"", image.info.get("xmp", b""))
+        dpi = image.info.get("dpi", (0, 0))
+        extras = pointers or "mp" in image.info
         metadata = Metadata(
             image.format or "",
             icc=image.info.get("icc_profile") or b"",
             exif=image.info.get("exif", b"").removeprefix(PREFIX),
-            xmp=image.info.get("xmp", b""),
-            dpi=dpi if all(dpi := image.info.get("dpi", (0, 0))) else None,
+            xmp=xmp,
+            dpi=dpi if all(0 < dots < 2**16 for dots in dpi) else None,
             records=tuple(segment for segment in jpeg.applist if segment[0] in _JPEG_RECORDS) if jpeg else (),
             jpeg_tables=tuple(jpeg.quantization.values()) if jpeg else (),
-            losses=("its embedded extras (preview, depth or HDR gain map) were left out",)
-            if "mp" in image.info
-            else (),
+            losses=("its embedded extras (preview, depth, film or HDR gain map) were left out",) if extras else (),
         )
         return from_image(image, metadata)
 
@@ -63,7 +69,9 @@ def write_jpeg(file: BinaryIO, image: Image.Image, metadata: Metadata, quality: 
     if image.mode == "CMYK":  # inks have no luma and chroma
         tables = tables.min(0, keepdims=True)
     blocks = {"exif": metadata.exif and PREFIX + metadata.exif, "xmp": metadata.xmp}
-    fitting = {name: block for name, block in blocks.items() if len(block) <= _JPEG_SEGMENT + 29 * (name == "exif")}
+    fitting = {
+        name: block for name, block in blocks.items() if len(block) <= JPEG_SEGMENT - _XMP_PREFIX * (name == "xmp")
+    }
     image.save(
         file,
         "JPEG",

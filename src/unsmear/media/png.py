@@ -50,7 +50,7 @@ def read(path: Path) -> Picture:
 def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata) -> None:
     # Run-length coding after Paeth's filter packs photographs as tightly as zlib's default, several times faster.
     data = imagecodecs.png_encode(
-        np.ascontiguousarray(samples), 1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.PAETH
+        samples, 1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.PAETH
     )
     file.write(data[:_HEADER])
     if metadata.icc:

@@ -1,17 +1,19 @@
-"""TIFF. tifffile reads any layout of samples, but only Pillow's directory writer can nest EXIF, so both serve."""
+"""TIFF. tifffile reads any layout of samples, but cannot write nested EXIF, so the tags are carried here."""
 
 import zlib
+from fractions import Fraction
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image, TiffImagePlugin, TiffTags
 from PIL.ExifTags import Base
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from unsmear.errors import UnsmearError
-from unsmear.media import exif
+from unsmear.media import directory, exif
+from unsmear.media.directory import BYTE, LONG, RATIONAL, SHORT, UNDEFINED, Tags, numbers
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette, peak
 
 # IPTC, Photoshop's resources, and GeoTIFF's place on the map.
@@ -30,6 +32,8 @@ _COLOURS = {
 def read(path: Path) -> Picture:
     with tifffile.TiffFile(path) as file:
         pages = [page.aspage() for page in file.pages if not page.aspage().is_reduced]
+        if not pages and file.pages:  # TIFF/EP puts a thumbnail first, and the picture beneath it
+            pages = [page.aspage() for page in file.pages.first.pages or () if not page.aspage().is_reduced]
         if not pages:
             raise UnsmearError("it holds no full-size picture")
         check_single(len(pages))
@@ -42,24 +46,12 @@ def read_page(path: Path, page: tifffile.TiffPage) -> Picture:
     colours = _COLOURS.get(PHOTOMETRIC(page.photometric))
     if colours is None or (page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG):
         raise UnsmearError(f"TIFF's {PHOTOMETRIC(page.photometric).name} colours are not supported: save it as RGB")
-    if page.samplesperpixel > colours + 1:
+    if page.samplesperpixel > colours + (page.photometric != PHOTOMETRIC.PALETTE):
         raise UnsmearError(f"it has {page.samplesperpixel} channels, and only colour and one alpha are supported")
     if max(np.add(page.dataoffsets, page.databytecounts)) > page.parent.filehandle.size:
         raise UnsmearError("the file is truncated")
     picture = Picture.from_array(_samples(page), _metadata(path, page), cmyk=colours == 4)
     return from_palette(picture) if page.photometric == PHOTOMETRIC.PALETTE or page.bitspersample < 8 else picture
-
-
-def read_tags(path: Path) -> Image.Exif:
-    """The first directory of any file that is laid out as TIFF, as most camera RAW is."""
-    tags = Image.Exif()
-    with path.open("rb") as file:
-        header = file.read(16)
-        tags.bigtiff, tags.endian = 43 in header[2:4], "<" if header.startswith(b"II") else ">"
-        first = header[8:] if tags.bigtiff else header[4:8]
-        tags.load_from_fp(file, int.from_bytes(first, "little" if tags.endian == "<" else "big"))
-        tags.update(exif.descriptive_tags(tags))  # subdirectories are read lazily, and the file is about to close
-    return tags
 
 
 def _samples(page: tifffile.TiffPage) -> np.ndarray:
@@ -77,37 +69,24 @@ def _samples(page: tifffile.TiffPage) -> np.ndarray:
 
 
 def _metadata(path: Path, page: tifffile.TiffPage) -> Metadata:
-    losses = ["its Photoshop layers were flattened"] if _PHOTOSHOP_LAYERS in page.tags else []
-    if page.parent.is_bigtiff and page.parent.byteorder == ">":  # the one kind whose directories Pillow misreads
-        tags = Image.Exif()
-        tags.update({tag.code: tag.value for tag in page.tags if isinstance(tag.value, int)})
-        losses.append("its descriptive tags could not be read")
-    else:
-        tags = read_tags(path)
+    wanted = {*exif.DESCRIPTIVE, *_RECORDS, Base.XMLPacket}
+    with path.open("rb") as file:  # a thumbnail that comes first holds the description
+        tags = directory.read(file, wanted) | directory.read(file, wanted, page.offset)
+    xmp = tags.pop(Base.XMLPacket, None)
+    records = tuple((code, tags.pop(code)) for code in _RECORDS if code in tags)
     per_inch = {2: 1, 3: 2.54}.get(page.resolutionunit) if Base.XResolution in tags else None
     return Metadata(
         "TIFF",
         icc=page.iccprofile or b"",
-        exif=exif.serialise(exif.descriptive_tags(tags)),
-        xmp=_raw(page, Base.XMLPacket) if Base.XMLPacket in page.tags else b"",
+        exif=exif.serialise(tags),
+        xmp=xmp[1] if isinstance(xmp, tuple) else b"",
         dpi=(page.resolution[0] * per_inch, page.resolution[1] * per_inch) if per_inch else None,
-        records=tuple(
-            (code, TiffTags.UNDEFINED, _raw(page, code))
-            if code in _RECORDS[:2]
-            else (code, int(page.tags[code].dtype), exif.as_written(tags[code]))
-            for code in _RECORDS
-            if code in tags
-        ),
+        records=records,
         compressed=page.compression != COMPRESSION.NONE,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
-        losses=tuple(losses),
+        spare_channel=EXTRASAMPLE.UNSPECIFIED in page.extrasamples,
+        losses=("its Photoshop layers were flattened",) if _PHOTOSHOP_LAYERS in page.tags else (),
     )
-
-
-def _raw(page: tifffile.TiffPage, code: int) -> bytes:
-    tag, file = page.tags[code], page.parent.filehandle
-    file.seek(tag.valueoffset)
-    return file.read(tag.valuebytecount)
 
 
 def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata, colours: int) -> None:
@@ -122,30 +101,35 @@ def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata, colours: int)
         data = strip.astype(strip.dtype.newbyteorder("<")).tobytes()
         strips.append(zlib.compress(data, 1) if metadata.compressed else data)
 
-    tags = TiffImagePlugin.ImageFileDirectory_v2()
-    if metadata.dpi:
-        tags.update({Base.XResolution: metadata.dpi[0], Base.YResolution: metadata.dpi[1], Base.ResolutionUnit: 2})
-    tags.update(exif.descriptive_tags(exif.parse(metadata.exif)))
-    for code, datatype, value in metadata.records:
-        tags.tagtype[code] = datatype
-        tags[code] = value
     sizes = [len(strip) for strip in strips]
-    layout = {
-        Base.ImageWidth: width,
-        Base.ImageLength: height,
-        Base.BitsPerSample: (8 * samples.itemsize,) * channels,
-        Base.SampleFormat: (3 if samples.dtype.kind == "f" else 1,) * channels,
-        Base.SamplesPerPixel: channels,
-        Base.PhotometricInterpretation: {1: 1, 3: 2, 4: 5}[colours],
-        Base.ExtraSamples: (1 if metadata.premultiplied else 2,) * (channels - colours),
-        Base.Compression: 8 if metadata.compressed else 1,
-        Base.Predictor: 2 if predicted else None,
-        Base.RowsPerStrip: rows,
-        Base.StripByteCounts: tuple(sizes),
-        Base.StripOffsets: tuple(np.cumsum([0, *sizes[:-1]]).tolist()),  # Pillow adds the directory's length
-        Base.InterColorProfile: metadata.icc,
-        Base.XMLPacket: metadata.xmp,
+    tags = _described(metadata) | {
+        Base.ImageWidth: numbers(LONG, width),
+        Base.ImageLength: numbers(LONG, height),
+        Base.BitsPerSample: numbers(SHORT, *[8 * samples.itemsize] * channels),
+        Base.SampleFormat: numbers(SHORT, *[3 if samples.dtype.kind == "f" else 1] * channels),
+        Base.SamplesPerPixel: numbers(SHORT, channels),
+        Base.PhotometricInterpretation: numbers(SHORT, {1: 1, 3: 2, 4: 5}[colours]),
+        Base.Compression: numbers(SHORT, 8 if metadata.compressed else 1),
+        Base.RowsPerStrip: numbers(LONG, rows),
+        Base.StripByteCounts: numbers(LONG, *sizes),
+        Base.StripOffsets: numbers(LONG, *sizes),  # holds the place until the directory's length is known
     }
-    tags.update({tag: value for tag, value in layout.items() if value})
-    tags.save(file)
-    file.writelines(strips)
+    if predicted:
+        tags[Base.Predictor] = numbers(SHORT, 2)
+    if channels > colours:
+        tags[Base.ExtraSamples] = numbers(SHORT, 0 if metadata.spare_channel else 1 if metadata.premultiplied else 2)
+    tags[Base.StripOffsets] = numbers(LONG, *accumulate(sizes[:-1], initial=len(directory.pack(tags))))
+    file.writelines([directory.pack(tags), *strips])
+
+
+def _described(metadata: Metadata) -> Tags:
+    tags: Tags = {}
+    if metadata.dpi:
+        tags[Base.ResolutionUnit] = numbers(SHORT, 2)
+        for code, dots in zip((Base.XResolution, Base.YResolution), metadata.dpi, strict=True):
+            tags[code] = numbers(RATIONAL, *Fraction(float(dots)).limit_denominator(100).as_integer_ratio())
+    if metadata.icc:
+        tags[Base.InterColorProfile] = UNDEFINED, metadata.icc
+    if metadata.xmp:
+        tags[Base.XMLPacket] = BYTE, metadata.xmp
+    return tags | exif.parse(metadata.exif) | dict(metadata.records)

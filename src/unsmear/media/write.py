@@ -34,6 +34,10 @@ def encode(picture: Picture, file: BinaryIO, format: str, quality: int | None = 
     picture, losses = _fit(picture, format)
     metadata, colours = picture.metadata, picture.pixels.shape[2]
     samples = exif.as_stored(picture.array(), metadata.orientation)
+    if format == "BMP" and samples.shape[2] == 2:
+        samples = samples[..., [0, 0, 0, 1]]
+    if format in ("PNG", "BMP"):  # their encoders check even the stride of an axis of length 1
+        samples = samples.ravel().reshape(samples.shape)
     match format:
         case "JPEG":
             losses += pillow.write_jpeg(file, pillow.to_image(samples, cmyk=colours == 4), metadata, quality)
@@ -44,9 +48,8 @@ def encode(picture: Picture, file: BinaryIO, format: str, quality: int | None = 
         case "TIFF":
             tiff.write(file, samples, metadata, colours)
         case "BMP":  # Pillow would write alpha where readers ignore it
-            samples = samples[..., [0, 0, 0, 1]] if samples.shape[2] == 2 else samples
             ppm = round(metadata.dpi[0] / 0.0254) if metadata.dpi else None
-            file.write(imagecodecs.bmp_encode(np.ascontiguousarray(samples), ppm=ppm))
+            file.write(imagecodecs.bmp_encode(samples, ppm=ppm))
     return losses
 
 
@@ -59,19 +62,35 @@ def _fit(picture: Picture, format: str) -> tuple[Picture, list[str]]:
         # Not every viewer honours orientation in every format, so a converted picture is stored upright.
         picture = replace(picture, metadata=replace(exif.without_turn(metadata), records=()))
     if format == "TIFF":
+        if metadata.premultiplied and picture.alpha is not None and picture.pixels.dtype.kind == "u":
+            picture = replace(picture, pixels=np.minimum(picture.pixels, picture.alpha))  # more would glow
         return picture, losses
+    if metadata.spare_channel:
+        losses.append(f"{format} has no place for its extra channel")
+    if picture.pixels.dtype.kind == "f" and (picture.pixels.min() < 0 or picture.pixels.max() > 1):
+        losses.append("its values outside 0 to 1 were clipped")
     picture = convert.with_straight_alpha(picture)
     if picture.pixels.shape[2] == 4 and (format != "JPEG" or picture.alpha is not None):
         picture = convert.without_inks(picture)
         losses.append(f"{format} cannot hold this CMYK, so it became 8-bit RGB")
     deepest = np.uint16 if format == "PNG" else np.uint8
     if not np.can_cast(picture.pixels.dtype, deepest):
-        losses.append(f"its {8 * picture.pixels.itemsize}-bit samples became {format}'s {np.iinfo(deepest).bits} bits")
+        depth = "floating-point" if picture.pixels.dtype.kind == "f" else "16-bit"
+        losses.append(f"its {depth} samples became {format}'s {np.iinfo(deepest).bits} bits")
         picture = convert.with_depth(picture, deepest)
     if format == "JPEG":
         if not convert.is_opaque(picture):
             losses.append("JPEG has no transparency, so it was laid on white")
         picture = convert.on_white(picture)
+        if len(exif.PREFIX + picture.metadata.exif) > pillow.JPEG_SEGMENT:
+            upright = exif.without_turn(picture.metadata)  # in case even the rest does not fit
+            shorter = exif.serialise(exif.without_maker_note(exif.parse(upright.exif)))
+            picture = replace(picture, metadata=replace(upright, exif=shorter))
+            losses.append("its EXIF is too long for JPEG, so any maker note and thumbnail were left out")
+    if format == "WEBP" and picture.pixels.shape[2] == 1:
+        losses.append("WebP has no grey, so it became RGB")
+        if metadata.icc[16:20] == b"GRAY":  # viewers ignore a grey profile on RGB samples
+            picture = convert.as_srgb(picture)
     if format == "BMP" and (metadata.icc or metadata.exif or metadata.xmp):
         losses.append("BMP has no place for its ICC profile, EXIF or XMP")
     return picture, losses
