@@ -1,7 +1,9 @@
 """The before/after page, as headless Chromium draws it."""
 
+import base64
 import io
 import os
+import re
 import shutil
 
 import numpy as np
@@ -83,3 +85,12 @@ def test_a_large_batch_is_reduced_to_keep_the_page_usable(tmp_path, patch, monke
     Image.fromarray(patch).save(path := tmp_path / "a.png")
     report.write_report(tmp_path / "page.html", [Outcome(path, path)] * 2)
     assert (tmp_path / "page.html").read_text("utf-8").count("reduced to 34×23") == 2
+
+
+def test_floats_beyond_one_are_not_shown_as_white(tmp_path):
+    for name, counts in (("a.tif", [0, 800, 4000]), ("b.tif", [0, 1600, 3200])):
+        Image.fromarray(np.array([counts], np.float32)).save(tmp_path / name)
+    report.write_report(tmp_path / "page.html", [Outcome(tmp_path / "a.tif", tmp_path / "b.tif")])
+    shown = re.findall(r'image/png;base64,([^"]+)', (tmp_path / "page.html").read_text("utf-8"))
+    after, before = (Image.open(io.BytesIO(base64.b64decode(data))).tobytes() for data in shown)
+    assert (list(before), list(after)) == ([0, 51, 255], [0, 102, 204])

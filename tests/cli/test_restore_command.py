@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import unsmear
 from unsmear.cli import console
 from unsmear.media import png
+from unsmear.models.vardiff import VarDiff
 
 OFFLINE = """
 import sys
@@ -106,6 +108,45 @@ def test_an_existing_output_is_kept_unless_overwrite_is_given(cli, tmp_path, pat
     assert Image.open(target).size == patch.shape[1::-1]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_a_replaced_output_stays_private(cli, tmp_path, patch):
+    (target := tmp_path / "b.png").touch(0o600)
+    assert cli("restore", save(tmp_path / "a.png", patch), "-o", target, "--overwrite").code == 0
+    assert (target.stat().st_size > 0, target.stat().st_mode & 0o777) == (True, 0o600)
+
+
+def test_a_closed_subfolder_stops_no_other(cli, tmp_path, patch, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("lost+found"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return real(path)
+
+    save(tmp_path / "in/a.png", patch)
+    (tmp_path / "in/lost+found").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)  # permissions do not bind root
+    done = cli("restore", tmp_path / "in", "-o", tmp_path / "out")
+    assert (done.code, files_in(tmp_path / "out"), "lost+found: Permission denied" in done.err) == (1, ["a.png"], True)
+
+
+@pytest.mark.parametrize("words", [["-o", "card/b.png"], ["--report", "card/new/b.html"]])
+def test_a_read_only_folder_is_named_before_any_work(cli, tmp_path, patch, monkeypatch, words):
+    (tmp_path / "card").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "access", lambda path, mode: str(path) != "card")
+    done = cli("restore", save(tmp_path / "a.png", patch), *words)
+    assert (done.code, "read-only" in done.err, files_in(tmp_path)) == (1, True, ["a.png"])
+
+
+def test_uncertainty_in_a_folder_is_png_and_leaves_videos_out(tmp_path, patch):
+    source, model = save(tmp_path / "in/a.jpg", patch), VarDiff([8] * 4)
+    (video := tmp_path / "b.mp4").touch()
+    for inputs, folder in (([source], "v1.0/"), ([source.parent], "v1.1"), ([source, video], "v1.2")):
+        unsmear.restore_files(inputs, tmp_path / "out", model=model, uncertainty=f"{tmp_path}/{folder}", overwrite=True)
+        assert files_in(tmp_path / folder) == ["a.png"]
+    with pytest.raises(unsmear.UsageError, match="not for videos"):
+        unsmear.restore_files(video, model=model, uncertainty=tmp_path / "u.png")
+
+
 def test_no_input_is_ever_overwritten(cli, tmp_path, patch):
     sources = [save(tmp_path / name, patch) for name in ("a.png", "a.restored.png")]
     (tmp_path / "link.png").symlink_to(sources[0])
@@ -142,6 +183,8 @@ def test_a_full_disk_leaves_the_old_output_and_no_debris(cli, tmp_path, patch, m
         (["--strength", "nan"], "strength"),
         (["--scale", "0"], "scale"),
         (["--quality", "0"], "quality"),
+        (["--device", "cpu:x"], "device"),
+        (["--device", "cuda:99"], "device"),
         (["--kind", "fog"], "kind"),
         (["--model", "absent"], "absent"),
         (["--model", "motion", "--steps", "5"], "steps"),

@@ -50,14 +50,14 @@ def show_outcome(outcome: "Outcome", quiet: bool = False) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, quiet: bool = False, done: float = 0) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], None]]:
     """Yield a callback that takes each finished share of the work. A log gets a line now and then, not a bar."""
     columns = TextColumn(label, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     live = _stderr.is_terminal and not quiet
     with Progress(
         *columns, console=_stderr, transient=True, disable=not live, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task(label, total=1, completed=done)
+        task = bar.add_task(label, total=1)
         state = bar.tasks[0]
         logged = time.monotonic()
 

@@ -15,7 +15,7 @@ import numpy as np
 from unsmear.cli.console import printable
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import exists
+from unsmear.jobs.plan import exists, unwritable
 from unsmear.media import convert
 from unsmear.media.files import atomic
 from unsmear.media.picture import Metadata, Picture
@@ -35,6 +35,8 @@ def check_report_path(path: Path, overwrite: bool) -> None:
         raise UsageError(f"report must name an .html file, not {path}")
     if path.exists() and not overwrite:
         raise UnsmearError(exists(path))
+    if refusal := unwritable(path):
+        raise UnsmearError(refusal)
 
 
 def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
@@ -58,11 +60,24 @@ def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
 def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:
     """The heading, before and after. A video is shown by its middle frame."""
     if not is_video(outcome.source):
-        return name, read_picture(outcome.source), read_picture(outcome.target)
+        return name, *_in_range(read_picture(outcome.source), read_picture(outcome.target))
     source, target = open_video(outcome.source), open_video(outcome.target)
     pairs = islice(zip(source.loaders(), target.loaders(), strict=False), source.frame_count // 2 + 1)
     [(number, (before, after))] = deque(enumerate(pairs, 1), 1)
     return f"{name}, frame {number}", Picture.from_tensor(before().image), Picture.from_tensor(after().image)
+
+
+def _in_range(before: Picture, after: Picture) -> tuple[Picture, Picture]:
+    """Floats that reach beyond [0, 1], such as a telescope's counts, are shown on one scale."""
+    if before.pixels.dtype.kind != "f":
+        return before, after
+    low, high = min(0, float(before.pixels.min())), max(1, float(before.pixels.max()))
+
+    def fitted(picture: Picture) -> Picture:
+        floats = picture.pixels.dtype.kind == "f"
+        return picture.with_tensor((picture.tensor() - low) / (high - low)) if floats else picture
+
+    return fitted(before), fitted(after)
 
 
 def _section(name: str, before: Picture, after: Picture, budget: int) -> str:

@@ -40,7 +40,7 @@ def plan_outputs(
     sources = list(dict.fromkeys(map(Path, inputs)))
     if not sources:
         raise UsageError("no input was given")
-    if output is not None and len(sources) == 1 and not sources[0].is_dir() and _names_a_file(output):
+    if output is not None and len(sources) == 1 and not sources[0].is_dir() and names_a_file(output):
         tasks = [_named_task(sources[0], Path(output), format, suffixes)]
     else:
         folder = None if output is None else Path(output)
@@ -56,7 +56,7 @@ def plan_outputs(
     return _checked(_told_apart(tasks), overwrite)
 
 
-def _names_a_file(output: str | Path) -> bool:
+def names_a_file(output: str | Path) -> bool:
     return bool(Path(output).suffix) and not Path(output).is_dir() and not str(output).endswith(("/", os.sep))
 
 
@@ -79,13 +79,12 @@ def _folder_for(source: Path, output: Path | None, tag: str, inputs: int) -> Pat
 def _folder_tasks(source: Path, target: Path, format: str | None, suffixes: Collection[str]) -> list[Task]:
     if source.resolve() == target.resolve():
         raise UsageError(f"the output folder {target} is the input folder, and inputs are never changed")
-    try:
-        found = find_pictures(source, suffixes)
-    except OSError as error:
-        return [Task(Path(error.filename), target, refusal=cause(error))]
+    closed: list[OSError] = []
+    found = find_pictures(source, suffixes, closed.append)
     if target.resolve().is_relative_to(source.resolve()):  # an earlier run's results are not inputs
         found = [path for path in found if not path.resolve().is_relative_to(target.resolve())]
     tasks = [_task(path, target / path.relative_to(source), format) for path in found]
+    tasks += [Task(Path(error.filename), target, refusal=cause(error)) for error in closed]
     return tasks or [Task(source, target, refusal="the folder holds no pictures")]
 
 
@@ -123,19 +122,27 @@ def _checked(tasks: list[Task], overwrite: bool) -> list[Task]:
         elif first != task.source:
             refusal = f"its output, {task.target}, is also that of {first}"
         elif (existing := _identity(task.target)) is None:
-            pass
+            refusal = unwritable(task.target)
         elif existing == _identity(task.source):
             raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
         elif existing in sources:
             refusal = f"its output, {task.target}, is one of the inputs"
-        elif not overwrite:
-            refusal = exists(task.target)
+        else:
+            refusal = unwritable(task.target) if overwrite else exists(task.target)
         checked.append(replace(task, refusal=refusal))
     return checked
 
 
 def exists(path: Path) -> str:
     return f"{path} exists and was kept; --overwrite replaces it"
+
+
+def unwritable(path: Path) -> str | None:
+    """Why a file cannot be made, if that can be known before the work."""
+    folder = next((parent for parent in path.parents if _identity(parent)), Path())
+    if not folder.is_dir():
+        return f"cannot write {path}: {folder} is not a folder"
+    return None if os.access(folder, os.W_OK) else f"cannot write {path}: its folder is read-only"
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

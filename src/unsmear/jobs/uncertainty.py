@@ -10,7 +10,8 @@ from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.jobs.batch import Outcome, process_pictures
-from unsmear.jobs.plan import Task, plan_outputs
+from unsmear.jobs.plan import Task, names_a_file, plan_outputs
+from unsmear.media.video import is_video
 from unsmear.media.write import format_of
 from unsmear.models.tiler import Progress
 from unsmear.restoration.still import Restorer
@@ -29,11 +30,14 @@ def plan_uncertainty(
 ) -> list[Task]:
     """A task for each picture that will be restored. In a folder, the uncertainty pictures are PNG."""
     check_stochastic(restorer)
-    named = len(restorations) == 1 and Path(output).suffix
+    if all(is_video(task.source) for task in restorations):
+        raise UsageError("uncertainty is shown for pictures, not for videos")
+    inputs = list(inputs)
+    named = len(inputs) == 1 and names_a_file(output) and not Path(inputs[0]).is_dir()
     tasks = plan_outputs(inputs, output, tag="uncertainty", format=None if named else "png", overwrite=overwrite)
     if {task.target.resolve() for task in tasks} & {task.target.resolve() for task in restorations}:
         raise UsageError("the uncertainty and the restored picture need different outputs")
-    wanted = {task.source for task in restorations if not task.refusal}
+    wanted = {task.source for task in restorations if not task.refusal and not is_video(task.source)}
     return [replace(task, format=format_of(task.target)) for task in tasks if task.source in wanted]
 
 

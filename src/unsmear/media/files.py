@@ -3,8 +3,9 @@
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 WRITABLE = {
@@ -31,17 +32,19 @@ def natural_order(path: Path) -> list[list[str | int]]:
     return [[int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", part.lower())] for part in path.parts]
 
 
-def find_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) -> list[Path]:
-    """The pictures in a folder and its subfolders, in natural order.
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def find_pictures(
+    folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES, unreadable: Callable[[OSError], None] = _fail
+) -> list[Path]:
+    """The pictures in a folder and its subfolders, in natural order. A closed folder's error goes to `unreadable`.
 
     Hidden names are left out: they are thumbnails, macOS resource forks and unfinished writes.
     """
-
-    def fail(error: OSError) -> None:
-        raise error
-
     found = []
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         above = {path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)}  # links can loop
         folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
@@ -57,6 +60,8 @@ def atomic(path: Path) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
+        with suppress(OSError):  # a private file stays private; some file systems have no permissions
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Which device runs a network, and in which precision."""
 
+import re
 from contextlib import AbstractContextManager
 
 import torch
@@ -8,13 +9,14 @@ from unsmear.errors import UsageError
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        return torch.device(next(kind for kind, available in present.items() if available()))
-    kind = str(name).partition(":")[0]
-    if kind not in present:
+        return torch.device(next(kind for kind in present if present[kind]))
+    named = re.fullmatch(r"(cuda|mps|cpu)(?::(0|[1-9][0-9]*))?", str(name))
+    if not named:
         raise UsageError(f"device must be auto, cpu, cuda or mps, not {name!r}")
-    if not present[kind]():
+    kind, index = named[1], int(named[2] or 0)
+    if not present[kind] or (index and index >= (torch.cuda.device_count() if kind == "cuda" else 1)):
         raise UsageError(f"device {name} is not available here")
     return torch.device(name)
 
