@@ -14,15 +14,21 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import unsmear
 from unsmear.data.crops import Crops
-from unsmear.training import recipes
+from unsmear.training import recipes, validation
 from unsmear.training.batches import batches
 from unsmear.training.checkpoint import load_checkpoint
 from unsmear.training.sources import find_sources
 from unsmear.training.trainer import Trainer
+from unsmear.training.validation import Validation
 
 CPU = torch.device("cpu")
 TINY = {"batch": 2, "crop": 32, "width": 0.125, "device": "cpu"}
 TINY_WORDS = [word for name, value in TINY.items() for word in (f"--{name}", str(value))]
+
+
+@pytest.fixture(autouse=True)
+def brief_validation(monkeypatch):
+    monkeypatch.setattr(validation, "_BATCHES", 2)
 
 
 def state_of(run):
@@ -115,6 +121,35 @@ def test_one_command_fine_tunes_a_bundled_model_and_leaves_curves(pictures, tmp_
     assert (again.code, "--resume" in again.err) == (1, True)
     changed = cli("train", "motion", pictures, "-o", tmp_path, "--resume", "--batch", "4")
     assert (changed.code, "batch cannot change" in changed.err) == (2, True)
+
+
+def test_a_run_stopped_in_its_last_validation_gets_its_model_on_resuming(pictures, tmp_path, cli, monkeypatch):
+    def interrupted(self, validate=Validation.__call__):
+        if self.trainer.step:
+            raise KeyboardInterrupt
+        return validate(self)
+
+    words = ["train", "motion", pictures, "-o", tmp_path, "--steps", "2", *TINY_WORDS]
+    with monkeypatch.context() as patched:
+        patched.setattr(Validation, "__call__", interrupted)
+        assert (cli(*words).code, unsmear.load(tmp_path).card["steps"]) == (130, 0)
+    done = cli(*words, "--resume", "--seed", "0", "--rate", "1e-3")  # naming a default changes nothing
+    assert (done.code, "budget was spent at step 2" in done.err, unsmear.load(tmp_path).card["steps"]) == (0, True, 2)
+
+
+def test_running_out_of_memory_gets_one_line(pictures, tmp_path, cli, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Trainer, "learn", exhausted)
+    done = cli("train", "motion", pictures, "-o", tmp_path, *TINY_WORDS)
+    assert (done.code, "smaller --batch" in done.err) == (1, True)
+
+
+def test_a_numbered_gpu_is_not_silently_swapped_for_the_first(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr("unsmear.jobs.train.choose_device", torch.device)
+    with pytest.raises(unsmear.UsageError, match="CUDA_VISIBLE_DEVICES=1"):
+        unsmear.train("motion", pictures, tmp_path, device="cuda:1")
 
 
 def test_a_stored_run_of_format_1_resumes(pictures, tmp_path):

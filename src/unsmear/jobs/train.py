@@ -45,7 +45,8 @@ def train(
     `say` is given a line about the data and one for each validation.
     """
     run = Path(output)
-    settings = Settings(recipe, steps, minutes, anneal or None, start and str(start), batch, crop, rate, width, seed)
+    start = str(start) if start else None
+    settings = Settings(recipe, steps, minutes, anneal or None, start, batch, crop, rate, width, seed)
     state = None
     if resume:
         stored, state = load_checkpoint(run)
@@ -64,7 +65,10 @@ def train(
         raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone")
     if not applied.pair_share and not (training.sharp and held_out.sharp):
         raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
-    accelerator = Accelerator(cpu=choose_device(device).type == "cpu", mixed_precision="no")  # the trainer autocasts
+    chosen = choose_device(device)
+    if chosen.index:  # accelerate gives each process the GPU of its rank
+        raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
+    accelerator = Accelerator(cpu=chosen.type == "cpu", mixed_precision="no")  # the trainer autocasts
     for size in (applied.batch, *(phase.batch for phase in applied.phases)):
         if size % accelerator.num_processes:
             raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes, not {size}")

@@ -14,6 +14,7 @@ from unsmear.training.recipes import RECIPES
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.pt"
+_OVERRIDES = ("batch", "crop", "rate", "width")  # of the recipe's own values
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,14 @@ class Settings:
         recipe = replace(recipe, start=start, rate=(start and recipe.fine_tuning_rate) or recipe.rate)
         if self.batch or self.crop:
             recipe = replace(recipe, phases=())
-        given = {name: getattr(self, name) for name in ("batch", "crop", "rate", "width")}
+        given = {name: getattr(self, name) for name in _OVERRIDES}
         given["steps"] = self.steps if self.anneal else None
         return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
     def resumed_with(self, asked: "Settings") -> "Settings":
         """Only the budget may change: anything else would make another run under the same name."""
-        changes = {name: value for name, value in asdict(asked).items() if value not in (None, getattr(self, name))}
+        used = asdict(self) | {name: getattr(self.applied(), name) for name in _OVERRIDES} | {"seed": self.seed or 0}
+        changes = {name: value for name, value in asdict(asked).items() if value not in (None, used[name])}
         for name in changes.keys() - {"steps", "minutes"}:
             raise UsageError(f"{name} cannot change on resuming: start a new run --from this one")
         return replace(self, steps=asked.steps, minutes=asked.minutes) if changes else self

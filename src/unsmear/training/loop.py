@@ -48,6 +48,10 @@ class Loop:
     def __call__(self) -> None:
         try:
             self._train()
+        except torch.OutOfMemoryError as error:
+            raise UnsmearError(
+                f"{self.trainer.accelerator.device} ran out of memory: start again with a smaller --batch or --crop"
+            ) from error
         finally:
             if self.trainer.accelerator.is_main_process:
                 self.curves.close()
@@ -57,9 +61,12 @@ class Loop:
         share = Share(accelerator.process_index, accelerator.num_processes)
         stream = batches(trainer.recipe, self.training, trainer.seed, accelerator.device, trainer.step, share)
         unwatched = 1 if accelerator.device.type == "cpu" else _GPU_STEPS_UNWATCHED
-        if trainer.step == 0:
-            self._save()
         self.progress(done := self._done())
+        if done == 1:
+            self.say(f"the budget was spent at step {trainer.step}: a larger --steps or --minutes continues the run")
+            self._publish()  # a run that was killed during its last validation has not yet written its model
+        elif trainer.step == 0:
+            self._save()
         saved_step, saved_at, began = trainer.step, trainer.seconds, time.monotonic() - trainer.seconds
         while done < 1:
             steps = unwatched if self.settings.minutes else min(unwatched, self.last_step - trainer.step)
@@ -98,10 +105,15 @@ class Loop:
         return self._done() if self.settings.minutes else self.trainer.step / self.trainer.recipe.steps
 
     def _save(self) -> None:
+        if self.trainer.accelerator.is_main_process:
+            save_checkpoint(self.run, self.settings, self.trainer.state_dict())
+        self._publish()
+
+    def _publish(self) -> None:
+        """Write the model, with fresh scores if there is time for them."""
         trainer = self.trainer
         if not trainer.accelerator.is_main_process:
             return
-        save_checkpoint(self.run, self.settings, trainer.state_dict())
         affordable = self.validation_seconds <= _VALIDATION_SHARE * (trainer.seconds - self.validated_at)
         if affordable or self._done() == 1:
             began = time.monotonic()
