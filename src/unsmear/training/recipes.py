@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from unsmear.data import random_blur, random_motion, random_turbulence
-from unsmear.data.mixture import Mixture
 from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
@@ -55,8 +54,7 @@ VARDIFF = replace(
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
-    # The paper's data, and single frames of the wide distribution, without which real footage gets mosaics.
-    distribution=Mixture(random_turbulence.PAPER, replace(random_turbulence.WIDE, stacked=0.1)),
+    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
     labels=_blur_size,
     start="turbulence",
 )
