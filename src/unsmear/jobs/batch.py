@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task
 from unsmear.media.files import WRITABLE, atomic
 from unsmear.media.picture import Picture
@@ -60,7 +61,7 @@ def process_pictures(
             error = group.error
             try:
                 results = transform(group.pictures, partial(advance, group)) if group.pictures else []
-            except (UnsmearError, MemoryError, RuntimeError) as failure:  # torch's allocator raises RuntimeError
+            except FAILURES as failure:
                 error = cause(failure)
             written = writing.result()
             if error:

@@ -14,6 +14,7 @@ from torch import Tensor
 from unsmear.data.layouts import Contents, Pair, find_pairs
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.evaluation.protocols import PROTOCOLS, Scorer, Scores
+from unsmear.jobs.failures import FAILURES
 from unsmear.media.files import find_pictures
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
@@ -93,7 +94,7 @@ def evaluate(
             pictures.append(
                 PictureScores(pair.name, **scorer.add(sharp.tensor(), input=blur.tensor(), restored=result))
             )
-        except (UnsmearError, MemoryError, RuntimeError) as error:  # torch's allocator raises RuntimeError
+        except FAILURES as error:
             fail(pair.blur, cause(error))
         progress(1 / len(contents.pairs) / 2)
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -58,14 +58,18 @@ def restore_files(
     restorer = Restorer(**settings)
     spreads = plan_uncertainty(inputs, uncertainty, restorer, tasks, overwrite) if uncertainty else []
     part = 1 / (1 + SAMPLES) if spreads else 1  # of the work
-    outcomes = []
-    for outcome in chain(
-        _restore_tasks(tasks, restorer, settings, quality, lambda share: progress(part * share)),
-        write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)),
-    ):
-        outcomes.append(outcome)
-        if on_outcome:
-            on_outcome(outcome)
+    outcomes: list[Outcome] = []
+
+    def collect(stream: Iterable[Outcome]) -> None:
+        for outcome in stream:
+            outcomes.append(outcome)
+            if on_outcome:
+                on_outcome(outcome)
+
+    collect(_restore_tasks(tasks, restorer, settings, quality, lambda share: progress(part * share)))
+    failed = {outcome.source for outcome in outcomes if outcome.error}
+    spreads = [task for task in spreads if task.source not in failed]
+    collect(write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)))
     return outcomes
 
 

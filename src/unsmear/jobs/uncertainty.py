@@ -15,7 +15,7 @@ from unsmear.media.video import is_video
 from unsmear.media.write import format_of
 from unsmear.models.tiler import Progress
 from unsmear.restoration.still import Restorer
-from unsmear.restoration.uncertainty import SAMPLES, check_stochastic, spread, spread_pictures
+from unsmear.restoration.uncertainty import SAMPLES, spread, spread_pictures, stochastic_model
 
 
 def uncertainty(images: Tensor, *, samples: int = SAMPLES, model: Any = "vardiff", **settings: Any) -> Tensor:
@@ -29,7 +29,7 @@ def plan_uncertainty(
     inputs: Iterable[str | Path], output: str | Path, restorer: Restorer, restorations: list[Task], overwrite: bool
 ) -> list[Task]:
     """A task for each picture that will be restored. In a folder, the uncertainty pictures are PNG."""
-    check_stochastic(restorer)
+    stochastic_model(restorer)
     if all(is_video(task.source) for task in restorations):
         raise UsageError("uncertainty is shown for pictures, not for videos")
     inputs = list(inputs)

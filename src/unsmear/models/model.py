@@ -27,6 +27,7 @@ class Model(nn.Module):
     architecture: ClassVar[str]
     step_range: ClassVar[range] = range(1, 2)
     stochastic: ClassVar[bool] = False  # whether the seed changes the result
+    varied_steps: ClassVar[int | None] = None  # the fewest steps at which it changes it much, if not the default
 
     def __init__(self, **config: Any) -> None:
         super().__init__()

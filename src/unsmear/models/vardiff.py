@@ -24,6 +24,7 @@ class VarDiff(Model):
     architecture = "vardiff"
     step_range = range(1, 5)
     stochastic = True
+    varied_steps = 2  # in a single step, only the latent is random
 
     def __init__(
         self,
