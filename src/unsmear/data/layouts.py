@@ -98,14 +98,18 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     return Contents([], [SharpPicture(file.path, _scene(file)) for file in alone], [], len(files) - len(alone))
 
 
+def split_of(relative: Path) -> str | None:
+    """The split that a file's folders name: "test", which outranks "val", which outranks "train"."""
+    words = re.findall("[a-z]+", relative.parent.as_posix().lower())
+    return next((split for word, split in _SPLITS.items() if word in words), None)
+
+
 def _classify(path: Path, folder: Path) -> _File | None:
     relative = path.relative_to(folder)
     parents = relative.parts[:-1]
     if any(_VARIANT_FOLDER.fullmatch(parent.lower()) for parent in parents):
         return None
-    words = re.findall("[a-z]+", "/".join(parents).lower())
-    split = next((split for word, split in _SPLITS.items() if word in words), None)  # "test" outranks "train"
-
+    split = split_of(relative)
     for depth in reversed(range(len(parents))):
         if found := _SIDE_FOLDER.fullmatch(parents[depth].lower()):
             place = Path(*parents[:depth], (found["split"] or "").rstrip("_"), *parents[depth + 1 :])

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from unsmear.data.condition_edits import edit_field, parse_edits
 from unsmear.data.conditions import condition_name, find_conditions, random_field, stretched
+from unsmear.data.layouts import split_of
 from unsmear.data.sample import Degraded
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.models.model import Model, Run
@@ -52,7 +53,7 @@ class ConditionedBlur:
         parse_edits(edit)
         self.edit, self.model = edit, None if model is None else load_reblurrer(model)
         self.conditions = find_conditions([conditions] if conditions else [])
-        self.lent = [name for name in self.conditions if "test" not in Path(name).parts]
+        self.lent = [name for name in self.conditions if split_of(Path(name)) in (None, "train")]
         if conditions and not self.lent:
             raise UnsmearError(f"{conditions} holds no conditions" + " outside test folders" * bool(self.conditions))
 
