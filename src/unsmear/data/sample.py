@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,9 @@ class Degraded:
     degraded: Tensor
     target: Tensor  # what a restorer should answer
     parameters: list[dict[str, Any]]  # what was drawn for each picture, ready for JSON
+
+
+Distribution = Callable[[Tensor, Sequence[int]], Degraded]  # from sharp pictures and a seed for each
 
 
 class Dice:

@@ -14,9 +14,8 @@ import torch
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
 from unsmear.data.layouts import find_pairs
-from unsmear.data.mixture import Distribution
 from unsmear.data.reblurring import ConditionedBlur
-from unsmear.data.sample import Degraded
+from unsmear.data.sample import Degraded, Distribution
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES

@@ -1,14 +1,13 @@
 """What a recipe names: data, objective and schedule."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from torch import Tensor
 from torch.optim import Optimizer
 
-from unsmear.data.sample import Degraded
+from unsmear.data.sample import Distribution
 from unsmear.errors import UsageError
 from unsmear.models.model import Model
 from unsmear.training.objective import Objective
@@ -34,7 +33,7 @@ class Recipe:
     objective: Callable[[Model | None, float], Objective]  # from the starting weights, if any, and the width
     optimisers: Callable[[Objective], list[Optimizer]]
 
-    distribution: Callable[[Tensor, Sequence[int]], Degraded] | None  # degrades sharp pictures; None needs pairs
+    distribution: Distribution | None  # degrades sharp pictures; None needs pairs
     batch: int  # over all processes
     crop: int
     margin: int = 32  # degraded with the crop and then cut off, so that blur enters from outside, as in a photograph
