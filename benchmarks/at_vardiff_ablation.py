@@ -25,7 +25,7 @@ from unsmear.training.recipes import AT_VARDIFF
 from unsmear.training.sources import Sources
 
 ARMS = ("simple-ddpm", "at-vardiff")
-BATCH = 4
+BATCH = 10
 
 
 def trained(arm, options):

@@ -58,7 +58,8 @@ def _read_own(path: Path) -> Model:
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
     try:
-        with torch.device("meta"):  # skips the random initialisation, which would also disturb the caller's seed
+        # The meta device would skip the initialisation, but can cost a second by importing torch's compiler.
+        with torch.random.fork_rng(devices=[]):
             loaded = build(description.architecture, description.config)
         loaded.load_state_dict(weights, assign=True)
     except (RuntimeError, TypeError, ValueError) as error:
