@@ -34,7 +34,7 @@ def scores(folder, name):
     ]
     model, lpips = unsmear.load(name), LPIPS()
     arms = {"input": {"strength": 0}, "turbulence": {"kind": "turbulence"}}
-    arms |= {f"vardiff, {steps} steps": {"model": model, "steps": steps} for steps in (1, 2, 4)}
+    arms |= {f"vardiff, --steps {steps}": {"model": model, "steps": steps} for steps in (1, 2, 4)}
     arms["vardiff, latent zeroed"] = {"model": without_latent(name)}
     print(f"{len(pairs)} pairs")
     for arm, settings in arms.items():

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import unsmear
+from unsmear.restoration.still import Restorer
 
 
 def restore(image, kind="motion", scale=1, **settings):
@@ -105,3 +106,15 @@ def test_24_megapixels_need_under_3_gb(tmp_path, streaked):
     kilobytes = subprocess.run([sys.executable, "-c", script, tmp_path / "large.jpg"], capture_output=True, check=True)
     assert int(kilobytes.stdout) < 3e9 / 1024
     assert Image.open(tmp_path / "large.restored.jpg").size == (6000, 4000)
+
+
+def test_a_stack_is_restored_at_a_larger_scale_than_one_frame(photo):
+    soft = torch.tensor(cv2.GaussianBlur(photo, (0, 0), 5)).permute(2, 0, 1)[None] / 255
+    frame, stack = (Restorer("turbulence").choose(soft, stacked) for stacked in (False, True))
+    assert frame.scale < stack.scale < 1
+
+
+def test_the_note_says_when_the_given_kind_overruled_the_finding(streaked):
+    note = Restorer("turbulence").choose(torch.tensor(streaked).permute(2, 0, 1)[None] / 255).note
+    assert note.startswith("found motion blur")
+    assert "restored as turbulence" in note

@@ -43,7 +43,8 @@ def restore_stack(still: Tensor, restorer: Restorer, linear: bool) -> tuple[Tens
     # A capture often fills a small part of its range. The headroom is for the peaks that sharpening raises.
     white = min(1, brightest / _EXPOSURE) if brightest < 1.5 else brightest / _EXPOSURE
     exposed = (still / max(white, 1e-12)).clamp(0, 1)
-    [restored], [choice] = restorer.explained((to_srgb(exposed) if linear else exposed)[None])
+    shown = (to_srgb(exposed) if linear else exposed)[None]
+    [restored], [choice] = restorer.held(shown, stacked=True).explained(shown)
     return still + ((to_linear(restored) if linear else restored) - exposed) * white, choice
 
 

@@ -43,7 +43,11 @@ class Choice:
         """A line for the user, if anything was chosen for them."""
         if self.found is None:
             return None
-        return f"found {self.found}; " + (f"restored at scale {self.scale:g}" if self.model else "left unchanged")
+        if self.model is None:
+            return f"found {self.found}; left unchanged"
+        kind = self.model.card.get("kind", self.found.kind)
+        overruled = f" as {kind}" if kind != self.found.kind else ""
+        return f"found {self.found}; restored{overruled} at scale {self.scale:g}"
 
 
 class Restorer:
@@ -86,7 +90,7 @@ class Restorer:
         if self.model or steps is not None:
             (self.model or _bundled(KINDS[0], self.tiler.device)).check_steps(steps)
 
-    def choose(self, frames: Tensor) -> Choice:
+    def choose(self, frames: Tensor, stacked: bool = False) -> Choice:
         """One choice for float (B, C, H, W) views of one scene. Settings that were given are kept."""
         if self.choice:
             return self.choice
@@ -99,12 +103,12 @@ class Restorer:
         if model is None and found.kind == "sharp":
             return Choice(None, 1, found)
         model = model or _bundled(_REMEDIES[found.kind], self.tiler.device)
-        return Choice(model, working_scale(model.card["kind"], found) if scale == "auto" else scale, found)
+        return Choice(model, working_scale(model.card["kind"], found, stacked) if scale == "auto" else scale, found)
 
-    def held(self, frames: Tensor) -> Self:
+    def held(self, frames: Tensor, stacked: bool = False) -> Self:
         """A copy that chooses once, from a few (B, C, H, W) frames of a clip, and treats all later frames alike."""
         fixed = copy.copy(self)
-        fixed.choice = self.choose(frames)
+        fixed.choice = self.choose(frames, stacked)
         return fixed
 
     def __call__(self, images: Tensor, progress: Progress = ignore) -> Tensor:
