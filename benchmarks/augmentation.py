@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parser.add_argument("--recipe", default="motion")
     parser.add_argument("--reblurrer", default="reblur")
     parser.add_argument("--width", type=float, default=0.25)
-    parser.add_argument("--steps", type=int, default=2000, help="of each arm, in all")
+    parser.add_argument("--steps", type=int, default=8000, help="of each arm, in all")
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--crop", type=int, default=96)
     parser.add_argument("--rate", type=float, default=3e-3, help="the peak, in pre-training and fine-tuning alike")
