@@ -66,7 +66,7 @@ def restore_files(
             if on_outcome:
                 on_outcome(outcome)
 
-    collect(_restore_tasks(tasks, restorer, settings, quality, lambda share: progress(part * share)))
+    collect(_restore_tasks(tasks, restorer, quality, lambda share: progress(part * share)))
     failed = {outcome.source for outcome in outcomes if outcome.error}
     spreads = [task for task in spreads if task.source not in failed]
     collect(write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)))
@@ -127,9 +127,7 @@ def restore(  # type: ignore[misc]
     raise TypeError(f"image must be a path, a PIL image, an array or a tensor, not {type(image).__name__}")
 
 
-def _restore_tasks(
-    tasks: list[Task], restorer: Restorer, settings: dict[str, Any], quality: int | None, progress: Progress
-) -> Iterator[Outcome]:
+def _restore_tasks(tasks: list[Task], restorer: Restorer, quality: int | None, progress: Progress) -> Iterator[Outcome]:
     """In order. Each run of pictures is one batch."""
 
     def advance(files: int, share: float) -> None:
@@ -138,7 +136,7 @@ def _restore_tasks(
     for videos, group in groupby(tasks, lambda task: is_video(task.source)):
         run = list(group)
         if videos:
-            yield from (restore_video(task, settings, partial(advance, 1)) for task in run)
+            yield from (restore_video(task, restorer, partial(advance, 1)) for task in run)
         else:
             yield from process_pictures(
                 run, restorer.noted_pictures, quality=quality, progress=partial(advance, len(run))

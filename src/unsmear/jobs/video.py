@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from itertools import islice
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,36 +25,36 @@ from unsmear.restoration.video import restore_frames
 _SAMPLES, _RUN = 4, 3  # the kind and the scale are chosen from this many runs of this many frames
 
 
-def restore_video(task: Task, settings: dict[str, Any], progress: Progress) -> Outcome:
-    """`settings` are the `Restorer`'s. A truncated video is written as far as it goes, and is still an error."""
+def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome:
+    """A truncated video is written as far as it goes, and is still an error."""
     if task.refusal:
         return Outcome(task.source, task.target, task.refusal)
     try:
         video = open_video(task.source)
-        restorer, choice, note = _held(video, settings)
+        restorer, choice, note = _held(video, restorer)
         if choice.model is None or restorer.strength == 0:
             losses = _pass_through(video, task)
             progress(1)
         else:
-            shimmering = "turbulence" in (settings.get("kind"), choice.model.card.get("kind"))
+            shimmering = "turbulence" in (restorer.kind, choice.model.card.get("kind"))
             losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
     except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))
     return Outcome(task.source, task.target, losses=tuple(losses), note=note)
 
 
-def _held(video: Video, settings: dict[str, Any]) -> tuple[Restorer, Choice, str | None]:
+def _held(video: Video, restorer: Restorer) -> tuple[Restorer, Choice, str | None]:
     """One choice for the whole clip, and a line that tells it."""
-    restorer = Restorer(**settings)
     runs = _sample(video) if restorer.model is None or restorer.scale == "auto" else []
     frames = torch.stack([run[0] for run in runs] or [next(video.frames()).image])
-    restorer = restorer.held(frames)
-    choice = restorer.choose(frames)
+    held = restorer.held(frames)
+    choice = held.choose(frames)
     # Mild turbulence leaves single frames sharp, and shows only in how they tremble.
     if choice.model is None and 2 * sum(len(run) == _RUN and shimmers(run) for run in runs) > len(runs):
-        restorer, choice, _ = _held(video, settings | {"kind": "turbulence"})
-        return restorer, choice, f"found the shimmer of turbulence; restored at scale {choice.scale:g}"
-    return restorer, choice, choice.note
+        held = restorer.for_kind("turbulence").held(frames)
+        choice = held.choose(frames)
+        return held, choice, f"found the shimmer of turbulence; restored at scale {choice.scale:g}"
+    return held, choice, choice.note
 
 
 def _sample(video: Video) -> list[list[Tensor]]:

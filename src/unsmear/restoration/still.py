@@ -75,7 +75,7 @@ class Restorer:
             raise UsageError(f"scale must be auto or from {SCALES[0]} to {SCALES[1]}, not {scale}")
         if not 0 <= seed < 2**63:
             raise UsageError(f"seed must be from 0 to 2**63 - 1, not {seed}")
-        self.strength, self.scale, self.steps, self.seed = strength, scale, steps, seed
+        self.kind, self.strength, self.scale, self.steps, self.seed = kind, strength, scale, steps, seed
         self.tiler = Tiler(choose_device(device))
         self.choice: Choice | None = None  # for every picture; see `held`
         self.model: Model | None = None
@@ -104,6 +104,12 @@ class Restorer:
             return Choice(None, 1, found)
         model = model or _bundled(_REMEDIES[found.kind], self.tiler.device)
         return Choice(model, working_scale(model.card["kind"], found, stacked) if scale == "auto" else scale, found)
+
+    def for_kind(self, kind: str) -> Self:
+        """A copy that uses the bundled model of this kind."""
+        other = copy.copy(self)
+        other.kind, other.model = kind, _bundled(kind, self.tiler.device)
+        return other
 
     def held(self, frames: Tensor, stacked: bool = False) -> Self:
         """A copy that chooses once, from a few (B, C, H, W) frames of a clip, and treats all later frames alike."""
