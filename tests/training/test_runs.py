@@ -24,6 +24,14 @@ from unsmear.training.validation import Validation
 CPU = torch.device("cpu")
 TINY = {"batch": 2, "crop": 32, "width": 0.125, "device": "cpu"}
 TINY_WORDS = [word for name, value in TINY.items() for word in (f"--{name}", str(value))]
+WATCHED = """
+import atexit, pathlib, sys
+from unsmear.cli.app import main
+
+threads = lambda: [name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")]
+atexit.register(lambda: sys.stderr.write(f"threads at exit {threads()}\\n"))
+main()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -82,9 +90,10 @@ def test_two_processes_take_the_steps_of_one(pictures, tmp_path):
     """Both see the same crops, so only rounding differs. Without averaged gradients the runs would part at once."""
     words = ["train", "motion", pictures, "--steps", "4", "--anneal", *TINY_WORDS, "-o", tmp_path / "two"]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
-    done = subprocess.run(
-        [*launcher, "--local-addr", "127.0.0.1", "-m", "unsmear", *words], capture_output=True, text=True
-    )
+    (script := tmp_path / "watched.py").write_text(WATCHED)
+    done = subprocess.run([*launcher, "--local-addr", "127.0.0.1", script, *words], capture_output=True, text=True)
+    endings = done.stderr.split("threads at exit")[1:]
+    assert ["gloo" in threads for threads in endings] == [False, False], done.stderr  # they would abort, now and then
     assert (done.returncode, done.stdout) == (0, f"{tmp_path / 'two/model.safetensors'}\n"), done.stderr
     assert unsmear.load(tmp_path / "two").card["hardware"].startswith("2 ×")
     unsmear.train("motion", pictures, tmp_path / "one", steps=4, anneal=True, **TINY)

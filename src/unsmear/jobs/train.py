@@ -1,5 +1,7 @@
 """Folders of pictures in, a training run out."""
 
+import atexit
+import gc
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
 from unsmear.training.sources import find_conditioned_sources, find_sources
 
 with needs_extra("train"):
-    from accelerate import Accelerator
+    from accelerate import Accelerator, PartialState
 
     from unsmear.training.loop import MODEL, Loop
     from unsmear.training.trainer import Trainer
@@ -69,6 +71,8 @@ def train(
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
     accelerator = Accelerator(cpu=chosen.type == "cpu", mixed_precision="no")  # the trainer autocasts
+    if accelerator.num_processes > 1:
+        atexit.register(_leave_process_group)
     for size in (applied.batch, *(phase.batch for phase in applied.phases)):
         if size % accelerator.num_processes:
             raise UsageError(f"batch must be a multiple of the {accelerator.num_processes} processes, not {size}")
@@ -87,3 +91,9 @@ def train(
         Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
     accelerator.wait_for_everyone()
     return run / MODEL
+
+
+def _leave_process_group() -> None:
+    """Gloo's threads abort the process if they still hold a tensor when Python shuts down, so end them before."""
+    gc.collect()  # a finished run's wrapper keeps the group alive
+    PartialState().destroy_process_group()
