@@ -8,6 +8,7 @@ from torch import Tensor
 
 from unsmear.data.captions import bar_mask, caption_mask
 from unsmear.data.sample import Degraded, Dice, records
+from unsmear.data.scenery import random_colour, with_backdrop, with_shallow_focus
 from unsmear.physics.camera import Camera
 from unsmear.physics.settings import Setting, per_image, require, require_range, spread
 
@@ -21,26 +22,32 @@ class Footage:
 
     grey: float = 0.25
     haze: float = 0.5  # contrast down to a quarter, under a veil of any brightness
-    flat: float = 0.015  # one colour all over, which a restorer must leave alone
-    noise: tuple[float, float] = (0.001, 0.025)  # log-uniform
+    flat: float = 0.03  # one colour all over, which a restorer must leave alone
+    backdrop: float = 0.08  # one colour behind a subject
+    shallow: float = 0.0  # a defocused background, which is in the target too
+    noise: tuple[float, float] = (0.001, 0.045)  # log-uniform
     sharpened: float = 0.15
     compressed: float = 0.4
-    jpeg_quality: tuple[float, float] = (45, 97)
+    jpeg_quality: tuple[float, float] = (22, 97)
     captions: float = 0.2  # unless training shows these, one sharp mark switches restoration off around it
     sharp: float = 0.04  # not degraded at all
     bits: int = 8
 
     def __post_init__(self) -> None:
-        for share in ("grey", "haze", "flat", "sharpened", "compressed", "captions", "sharp"):
+        for share in ("grey", "haze", "flat", "backdrop", "shallow", "sharpened", "compressed", "captions", "sharp"):
             require(share, getattr(self, share), 0, 1)
         require_range("noise", self.noise, 0, 1)
         require_range("jpeg_quality", self.jpeg_quality, 1, 100)
         require("bits", self.bits, 0, 16)
 
     def scene(self, images: Tensor, seeds: Sequence[int]) -> Tensor:
-        """Vary the colour and contrast of sharp (B, C, H, W) pictures."""
+        """Vary the background, colour and contrast of sharp (B, C, H, W) pictures."""
         drawn = self._scene_parameters(seeds)
-        colour = _random_colour(Dice(seeds, "flat"), images, pure=0.15)
+        colour = random_colour(Dice(seeds, "flat"), images, pure=0.15, neutral=0.2)
+        for name, compose in ("shallow", with_shallow_focus), ("backdrop", with_backdrop):
+            if len(rows := drawn[name].nonzero()[:, 0]):
+                composed = compose(images[rows], [seeds[row] for row in rows.tolist()])
+                images = images.index_copy(0, rows.to(images.device), composed)
         images = images.lerp(colour, spread(drawn["flat"], images))
         images = images.lerp(images.mean(1, keepdim=True), spread(drawn["grey"], images))
         return images.lerp(spread(drawn["veil"], images), spread(1 - drawn["contrast"], images))
@@ -78,6 +85,8 @@ class Footage:
             "grey": dice.chance(self.grey),
             "contrast": 1 - dice.chance(self.haze) * dice.uniform(0, 0.75),
             "veil": dice.uniform(0, 0.9),
+            "backdrop": dice.chance(self.backdrop),
+            "shallow": dice.chance(self.shallow),
         }
 
     def _camera(self, dice: Dice, grey: Tensor, stacked: Tensor, sharp: Tensor) -> Camera:
@@ -100,7 +109,7 @@ class Footage:
     def _stamp(self, dice: Dice, degraded: Tensor, target: Tensor) -> list[str | None]:
         """Draw the same marks into both batches, in place, and name them."""
         marked, bar, seeds = dice.chance(self.captions), dice.chance(0.2), dice.seeds()
-        ink = _random_colour(dice, degraded, pure=0.7)
+        ink = random_colour(dice, degraded, pure=0.7)
         if self.bits:
             ink = Camera(bits=self.bits)(ink)
         names: list[str | None] = [None] * len(seeds)
@@ -112,17 +121,11 @@ class Footage:
         return names
 
 
-def _random_colour(dice: Dice, images: Tensor, pure: float) -> Tensor:
-    """(B, C, 1, 1) colours: half are neutral, and a share `pure` have every channel fully off or on."""
-    colour = dice.uniform(shape=(3,))
-    colour = torch.where(dice.chance(0.5)[:, None], colour[:, :1], colour)
-    colour = torch.where(dice.chance(pure)[:, None], colour.round(), colour)
-    return colour[:, : images.shape[1], None, None].to(images)
-
-
 def _is_grey(images: Tensor) -> Tensor:
     return ((images - images[:, :1]).abs().amax((1, 2, 3)) < 1e-4).cpu()
 
 
 # Pictures as they are: no variation, no noise, no captions, no rounding.
-CLEAN = Footage(grey=0, haze=0, flat=0, noise=(0, 0), sharpened=0, compressed=0, captions=0, sharp=0, bits=0)
+CLEAN = Footage(
+    grey=0, haze=0, flat=0, backdrop=0, noise=(0, 0), sharpened=0, compressed=0, captions=0, sharp=0, bits=0
+)

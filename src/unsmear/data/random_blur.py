@@ -24,7 +24,9 @@ SHARPEST = 1.2  # the width of a photograph's finest edges, in pixels
 _CAUSES = ("motion", "turbulence", "focus", "ripple", "none")
 _WIDEST = 22  # pixels; anything wider fills a patch, and is read from a reduced picture
 _FWHM = 2.355  # of a Gaussian, over its σ
-_CAMERA = Footage(flat=0.01, noise=(0.0005, 0.025), sharpened=0.25, jpeg_quality=(30, 97), captions=0.12, sharp=0)
+_CAMERA = Footage(
+    flat=0.01, backdrop=0, noise=(0.0005, 0.025), sharpened=0.25, jpeg_quality=(30, 97), captions=0.12, sharp=0
+)
 # A second generation: the picture was resized, captioned or put through a video codec, and stored again.
 _COPY = replace(CLEAN, noise=(0.0002, 0.008), compressed=0.3, jpeg_quality=(40, 97), captions=0.08, bits=8)
 
@@ -44,7 +46,7 @@ class BlurDistribution:
         length=(2.5, 44), objects=0.1, night=0.04, footage=replace(_CAMERA, haze=0.25, noise=(0.0005, 0.015))
     )
     turbulence: TurbulenceDistribution = TurbulenceDistribution(  # noqa: RUF009
-        seeing=(0.7, 5), stacked=0.25, mixed=0.4, jittered=0.5, footage=_CAMERA
+        seeing=(0.7, 5), stacked=0.25, defocused=0, mixed=0.4, jittered=0.5, footage=_CAMERA
     )
 
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:

@@ -10,15 +10,18 @@ from torch import Tensor
 
 from unsmear.data.footage import Footage
 from unsmear.data.sample import Degraded, Dice, records
+from unsmear.data.scenery import depth_inside_blobs
 from unsmear.physics.exposure import MovingObject, expose
-from unsmear.physics.filters import gaussian_blur, wave_pattern
+from unsmear.physics.filters import gaussian_blur
 from unsmear.physics.motion import MotionBlur
 from unsmear.physics.motion_field import LONGEST
 from unsmear.physics.seeds import Seed, seeds_for
 from unsmear.physics.settings import require, require_images, require_range, spread
 
 _MOST_LAMPS = 12
+_LEAST_COVER = 0.1  # a smaller object counts as less blur
 _WIDEST_GHOST_GAP = 4.5  # pixels between the copies in blur made from fast video
+_FOOTAGE = Footage(haze=0.25, shallow=0.2, noise=(0.0003, 0.04), compressed=0.4, sharp=0.08)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class MotionDistribution:
     """Makes training pairs from sharp pictures. Plain numbers are shares of the pictures."""
 
     length: tuple[float, float] = (1.5, 64)  # pixels; half log-uniform, half even over the range's lower half
-    shaky: float = 0.3  # a thin curved trail outweighs the straight streak; the others bend a little
+    shaky: float = 0.36  # a thin curved trail outweighs the straight streak; the others bend a little
     turning: float = 0.3
     zooming: float = 0.15
     parallax: tuple[float, float] = (0.02, 0.35)  # log-uniform
@@ -34,14 +37,26 @@ class MotionDistribution:
     linear: float = 0.6  # the others average sRGB values, as those sets also do
     highlights: float = 0.2
     objects: float = 0.33  # something in front moves on its own
-    night: float = 0.08  # darkened, with small lamps far brighter than white
+    tripod: float = 0.15  # of those: the camera stands still
+    night: float = 0.12  # darkened, with small lamps far brighter than white
     soft: float = 0.35  # a soft lens, which is in the target too
-    footage: Footage = Footage(haze=0.25, noise=(0.0005, 0.012), compressed=0.35)  # noqa: RUF009 (it is frozen)
+    footage: Footage = _FOOTAGE
 
     def __post_init__(self) -> None:
         require_range("length", self.length, 0, LONGEST)
         require_range("parallax", self.parallax, 0, 2)
-        for share in ("shaky", "turning", "zooming", "ghosted", "linear", "highlights", "objects", "night", "soft"):
+        for share in (
+            "shaky",
+            "turning",
+            "zooming",
+            "ghosted",
+            "linear",
+            "highlights",
+            "objects",
+            "tripod",
+            "night",
+            "soft",
+        ):
             require(share, getattr(self, share), 0, 1)
 
     def draw(self, seeds: Sequence[int], height: int, width: int) -> MotionBlur:
@@ -71,7 +86,7 @@ class MotionDistribution:
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
         """Degrade grey or RGB (B, C, H, W) pictures in [0, 1]. Borders reflect.
 
-        `blur_px` among the parameters is the mean over the picture of `Motion.extent`: the length of the streaks.
+        `blur_px` among the parameters is the length of the streaks: the mean of `Motion.extent` over what moves.
         """
         require_images(images)
         seeds, size = seeds_for(seed, len(images)), images.shape[2:]
@@ -90,7 +105,7 @@ class MotionDistribution:
         if len(rows := (~occluded).nonzero()[:, 0]):
             exposed[rows] = expose(light[rows], motion.of(rows), frames=settings["frames"][rows])
         fronts: dict[int, dict[str, Any]] = {}
-        still = occluded & dice.chance(0.15)  # the camera is on a tripod, and only the object moves
+        still = occluded & dice.chance(self.tripod)
         if len(rows := occluded.nonzero()[:, 0]):
             for name in ("length", "rotation", "zoom", "shake"):
                 settings[name] = settings[name] * ~still
@@ -99,6 +114,8 @@ class MotionDistribution:
             exposed[rows] = expose(light[rows], behind, [front], settings["frames"][rows])
             light[rows] = light[rows].lerp(front.picture, front.matte)
             extent[rows] = behind.extent().lerp(front.motion.extent(), front.matte.to(extent))
+            cover = front.matte.mean((1, 2, 3), keepdim=True).clamp(min=_LEAST_COVER)
+            extent[rows] /= torch.where(spread(still[rows], cover) > 0, cover, 1)
             fronts = dict(zip(rows.tolist(), drawn, strict=True))
 
         parameters = records(
@@ -114,9 +131,7 @@ class MotionDistribution:
     def _object(self, light: Tensor, seeds: Sequence[int]) -> tuple[MovingObject, list[dict[str, Any]]]:
         """Blobs cut from the same picture upside down, so that no picture depends on the rest of its batch."""
         dice, (height, width) = Dice(seeds, "object"), light.shape[2:]
-        scale = dice.uniform(0.05, 0.2) * max(height, width)
-        pattern = wave_pattern(dice.normal((1, 16, 4)).to(light.device), scale, height, width).to(light)
-        matte = ((pattern - spread(dice.uniform(0.2, 1), light)) * spread(scale, light) + 0.5).clamp(0, 1)  # 1 px edge
+        matte = (depth_inside_blobs(light, dice, (0.05, 0.2), (0.2, 1)) + 0.5).clamp(0, 1)
         own_seeds = dice.seeds()
         blur = self.draw(own_seeds, height, width)
         drawn = blur.settings(len(seeds))

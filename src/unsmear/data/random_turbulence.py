@@ -15,6 +15,7 @@ from unsmear.data.footage import CLEAN, Footage
 from unsmear.data.sample import Degraded, Dice, records
 from unsmear.physics.aperture import Pupil, Sensor, short_exposure
 from unsmear.physics.atmosphere import Air
+from unsmear.physics.defocus import disc_transfer
 from unsmear.physics.filters import gaussian_blur, gaussian_taps, wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.seeds import Seed, generators, noise_like, seeds_for
@@ -44,6 +45,8 @@ class TurbulenceDistribution:
     sampling: tuple[float, float] = (1.2, 5.0)  # pixels per λ/D
     seeing: tuple[float, float] = (0.7, 6.5)  # width σ in pixels of the smooth kernel
     stacked: float = 0.35  # like many registered frames averaged: smooth blur and little else
+    defocused: float = 0.1  # of the rest: missed focus in still air, which the same restorer removes
+    disc: tuple[float, float] = (3, 14)  # pixels across
     mixed: float = 0.6  # of the rest: a blend of the smooth kernel and speckle, not speckle alone
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
     warped_first: float = 0.6  # before the blur, not after it
@@ -55,7 +58,8 @@ class TurbulenceDistribution:
         require_range("d_over_r0", self.d_over_r0, 0 if self.optics else 1e-3, MAX_D_OVER_R0 if self.optics else 8)
         require_range("sampling", self.sampling, 0.5, 8)
         require_range("seeing", self.seeing, 0.01, _REACH / 4)
-        for share in ("stacked", "mixed", "jittered", "warped_first", "linear"):
+        require_range("disc", self.disc, 0.01, _REACH)
+        for share in ("stacked", "defocused", "mixed", "jittered", "warped_first", "linear"):
             require(share, getattr(self, share), 0, 1)
 
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
@@ -101,7 +105,8 @@ class TurbulenceDistribution:
     def _draw(self, dice: Dice) -> Drawn:
         """Lengths are in pixels. `sway`, `ripple` and `jitter` are standard deviations of the displacement."""
         stacked, sampling = dice.chance(self.stacked), dice.log_uniform(*self.sampling)
-        unrest, ripple_scale = dice.uniform() * (1 - 0.8 * stacked), dice.log_uniform(3, 12)
+        defocused = dice.chance(self.defocused) & ~stacked
+        unrest, ripple_scale = dice.uniform() * (1 - 0.8 * stacked) * ~defocused, dice.log_uniform(3, 12)
         return {
             "d_over_r0": dice.log_uniform(*self.d_over_r0).minimum(_WIDEST_SPECKLE / sampling),
             "sampling": sampling,
@@ -111,12 +116,13 @@ class TurbulenceDistribution:
             "seeing": dice.log_uniform(*self.seeing),
             "seeing_power": dice.uniform(1.1, 2),
             "stacked": stacked,
-            "seeing_share": (dice.chance(self.mixed) * dice.uniform()).maximum(stacked),
+            "seeing_share": (dice.chance(self.mixed) * dice.uniform()).maximum(stacked | defocused),
+            "disc": defocused * dice.log_uniform(*self.disc),  # takes the smooth kernel's place
             "sway": 2 * unrest,
             "sway_scale": dice.uniform(14, 40),
             "ripple": unrest * dice.uniform(0.3, 2).minimum(0.2 * ripple_scale),  # any steeper would fold the picture
             "ripple_scale": ripple_scale,
-            "jitter": dice.chance(self.jittered) * dice.uniform(0, 0.6) * ~stacked,
+            "jitter": dice.chance(self.jittered) * dice.uniform(0, 0.6) * ~(stacked | defocused),
             "jitter_scale": dice.uniform(0.4, 2.5),
             "warped_first": dice.chance(self.warped_first),
             "linear": dice.chance(self.linear),
@@ -150,7 +156,11 @@ def _smooth_transfers(drawn: Drawn, frequency: Tensor) -> tuple[Tensor, Tensor]:
         return torch.exp(-exponent.clamp(max=3).exp())  # the clamp avoids slow denormal numbers
 
     share = spread(drawn["seeing_share"], frequency)
-    return (1 - share) * stable("softening"), share * stable("seeing")
+    seeing = stable("seeing")
+    if drawn["disc"].any():
+        disc = spread(drawn["disc"], frequency)
+        seeing = torch.where(disc > 0, disc_transfer(disc * frequency), seeing)
+    return (1 - share) * stable("softening"), share * seeing
 
 
 def _mean_transfer(drawn: Drawn) -> Tensor:

@@ -11,12 +11,19 @@ from unsmear.physics.settings import spread
 WIDTH_PER_DIAMETER = 0.626  # the FWHM of the Gaussian whose transfer falls to one half where the disc's does
 
 
+def disc_transfer(cycles: Tensor) -> Tensor:
+    """The transfer function of an even disc, at so many cycles per diameter."""
+    phase = (math.pi * cycles).clamp(min=1e-4)
+    return 2 * torch.special.bessel_j1(phase) / phase
+
+
 def defocus(images: Tensor, diameter: Tensor) -> Tensor:
     """Spread each point of (B, C, H, W) evenly over a disc, of (B,) pixels across. Borders replicate."""
     reach = math.ceil(diameter.max() / 16) * 8
     padded = F.pad(images, (reach,) * 4, mode="replicate")
     height, width = padded.shape[2:]
     frequency = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width)).to(images)
-    phase = (math.pi * spread(diameter, images) * frequency).clamp(min=1e-4)
-    blurred = torch.fft.irfft2(torch.fft.rfft2(padded) * (2 * torch.special.bessel_j1(phase) / phase), (height, width))
+    blurred = torch.fft.irfft2(
+        torch.fft.rfft2(padded) * disc_transfer(spread(diameter, images) * frequency), (height, width)
+    )
     return blurred[..., reach : height - reach, reach : width - reach]

@@ -1,7 +1,7 @@
 """Each image owns its seed, so neither the size nor the order of a batch changes what happens to it.
 
-Numbers are drawn on the CPU and then moved: one seed gives the same draws on every device. Global random state is
-neither read nor changed.
+Numbers are drawn on the CPU and then moved, so one seed gives the same blur on every device. Only noise for every
+pixel is drawn where the pictures are. Global random state is neither read nor changed.
 """
 
 import hashlib
@@ -43,14 +43,14 @@ def seeds_for(seed: Seed, count: int) -> list[int]:
     return seeds
 
 
-def generators(seed: Seed, count: int, purpose: str = "") -> list[torch.Generator]:
-    """One CPU generator for each image. Steps that share a seed stay independent by naming their `purpose`."""
-    return [torch.Generator().manual_seed(derive(each, purpose)) for each in seeds_for(seed, count)]
+def generators(seed: Seed, count: int, purpose: str = "", device: torch.device | str = "cpu") -> list[torch.Generator]:
+    """One generator for each image. Steps that share a seed stay independent by naming their `purpose`."""
+    return [torch.Generator(device).manual_seed(derive(each, purpose)) for each in seeds_for(seed, count)]
 
 
 def normals(rngs: Sequence[torch.Generator], *shape: int) -> Tensor:
-    """Standard normal draws of shape (len(rngs), *shape) on the CPU, each row from its own generator."""
-    draws = torch.empty(len(rngs), *shape, dtype=torch.float32)
+    """Standard normal draws of shape (len(rngs), *shape), each row from its own generator, and on its device."""
+    draws = torch.empty(len(rngs), *shape, dtype=torch.float32, device=rngs[0].device if rngs else "cpu")
     for row, rng in zip(draws, rngs, strict=True):
         row.normal_(generator=rng)
     return draws
@@ -58,4 +58,4 @@ def normals(rngs: Sequence[torch.Generator], *shape: int) -> Tensor:
 
 def noise_like(images: Tensor, seed: Seed, purpose: str = "") -> Tensor:
     """Standard normal noise with the shape, device and dtype of the batch `images`."""
-    return normals(generators(seed, len(images), purpose), *images.shape[1:]).to(images)
+    return normals(generators(seed, len(images), purpose, images.device), *images.shape[1:]).to(images)
