@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unsmear.jobs.conditions import make_conditions as make_conditions
     from unsmear.jobs.demo import make_demo as make_demo
     from unsmear.jobs.evaluate import evaluate as evaluate
+    from unsmear.jobs.export import export as export
     from unsmear.jobs.pairs import make_pairs as make_pairs
     from unsmear.jobs.restore import restore as restore
     from unsmear.jobs.restore import restore_files as restore_files
@@ -36,6 +37,7 @@ _HOMES = {
     "Turbulence": "physics.turbulence",
     "edit_field": "data.condition_edits",
     "evaluate": "jobs.evaluate",
+    "export": "jobs.export",
     "fit_field": "physics.fitting",
     "load": "models.weights",
     "make_conditions": "jobs.conditions",

@@ -11,6 +11,7 @@ from unsmear.cli.conditions import conditions
 from unsmear.cli.console import say
 from unsmear.cli.demo import demo
 from unsmear.cli.evaluate import evaluate
+from unsmear.cli.export import export
 from unsmear.cli.models import models
 from unsmear.cli.pairs import pairs
 from unsmear.cli.restore import restore
@@ -28,6 +29,7 @@ app.command()(conditions)
 app.command()(pairs)
 app.command()(evaluate)
 app.command()(train)
+app.command()(export)
 app.command()(models)
 
 

@@ -14,9 +14,22 @@ def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
     """Extend (B, C, H, W) to the right and below by reflection, or by repetition where there is too little."""
     height, width = planes.shape[-2:]
     below, right = -height % multiple, -width % multiple
+    if torch.compiler.is_exporting():
+        return _pad_without_branches(planes, multiple)
     if not below and not right:
         return planes
     return F.pad(planes, (0, right, 0, below), "reflect" if below < height and right < width else "replicate")
+
+
+def _pad_without_branches(planes: Tensor, multiple: int) -> Tensor:
+    """The same by looking pixels up: an exported graph would keep only the branches that its example took."""
+    sides = planes.shape[-2:]
+    places = [torch.arange((side + multiple - 1) // multiple * multiple, device=planes.device) for side in sides]
+    mirrored = [torch.minimum(at, 2 * (side - 1) - at) for at, side in zip(places, sides, strict=True)]
+    reflects = torch.cat(mirrored).amin(0) >= 0
+    for axis, side, at, mirror in zip((2, 3), sides, places, mirrored, strict=True):
+        planes = planes.index_select(axis, torch.where(reflects, mirror, at.clamp(max=side - 1)))
+    return planes
 
 
 class ResidualBlock(nn.Module):
