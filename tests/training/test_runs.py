@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ import unsmear
 from unsmear.data.crops import Crops
 from unsmear.training import recipes, validation
 from unsmear.training.batches import batches
-from unsmear.training.checkpoint import load_checkpoint
+from unsmear.training.checkpoint import Settings, load_checkpoint
 from unsmear.training.sources import find_sources
 from unsmear.training.trainer import Trainer
 from unsmear.training.validation import Validation
@@ -201,6 +202,25 @@ def test_batches_mix_aligned_pairs_with_simulated_ones(pairs, pictures, together
     negative = (batch.degraded + batch.target - 1).abs().amax((1, 2, 3)) < 1e-4
     assert 0 < negative.sum() < 12
     assert torch.equal(batch.labels[:, 0].isnan(), negative)
+
+
+def test_generated_pairs_are_held_out_with_their_pictures(pictures, tmp_path):
+    unsmear.make_pairs(pictures, tmp_path, preset="plain")
+    entries = [json.loads(line) for line in (tmp_path / "manifest.jsonl").read_text().splitlines()]
+    source = {entry["name"]: entry["source"] for entry in entries}
+    for side in find_sources([pictures, tmp_path]):
+        assert {source[pair.name] for pair in side.pairs} == {each.path.name for each in side.sharp} != set()
+
+
+def test_the_share_of_pairs_can_be_set(pairs, pictures):
+    def pairs_in_a_batch(share):
+        recipe = replace(Settings("motion", batch=40, crop=16, pair_share=share).applied(), margin=0)
+        recipe = replace(recipe, labels=lambda drawn: [not drawn])
+        return next(batches(recipe, find_sources([pairs, pictures])[0], 0, CPU)).labels.sum()
+
+    assert pairs_in_a_batch(0.1) < 10 < 30 < pairs_in_a_batch(0.9)
+    with pytest.raises(unsmear.UsageError, match="pair_share"):
+        Settings("estimator", pair_share=0.5)
 
 
 def test_bad_data_is_named_before_training_starts(pairs, tmp_path):

@@ -11,9 +11,9 @@ from unsmear.cli import options
 from unsmear.cli.console import progress_bar, result, say
 
 _RECIPES = (
-    "motion, turbulence, vardiff, at-vardiff, simple-ddpm or estimator. From pairs with conditions: reblur, id-blau or "
-    "id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or fftformer, "
-    "with stages such as NAME:pretrain."
+    "motion, turbulence, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with conditions: reblur, "
+    "id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or "
+    "fftformer, with stages such as NAME:pretrain."
 )
 
 
@@ -30,6 +30,7 @@ def train(
     crop: Annotated[int | None, Option(metavar="PX", help="The side of a crop.")] = None,
     rate: Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")] = None,
     width: Annotated[float | None, Option(metavar="FACTOR", help="Start afresh, narrower or wider.")] = None,
+    pair_share: Annotated[float | None, Option(metavar="SHARE", help="Of a batch, beside sharp pictures.")] = None,
     save_seconds: Annotated[float, Option(metavar="S", min=0, help="Time between checkpoints.")] = 120,
     seed: Annotated[int | None, Option(metavar="N", help="Decides the first weights and every batch.")] = None,
     device: options.Device = "auto",
@@ -52,6 +53,7 @@ def train(
                 crop=crop,
                 rate=rate,
                 width=width,
+                pair_share=pair_share,
                 seed=seed,
                 resume=resume,
                 overwrite=overwrite,

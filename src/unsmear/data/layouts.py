@@ -8,8 +8,10 @@ RealBlur    RealBlur-J_…_ref/<scene>/{blur/blur_1,gt/gt_1}, divided by RealBlu
 REDS        {train,val}_{blur,sharp}/<clip>/<frame>
 """
 
+import json
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,6 +20,7 @@ from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.files import find_pictures
 
 Split = Literal["train", "test"]
+MANIFEST = "manifest.jsonl"
 
 _SIDES = {"blur": "blur", "input": "blur", "sharp": "sharp", "target": "sharp", "gt": "sharp"}
 _SPLITS = {
@@ -96,6 +99,17 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     if any(file.side == "blur" for file in alone):  # meant as pairs, though none match
         return Contents([], [], [file.path for file in alone if file.side], 0)
     return Contents([], [SharpPicture(file.path, _scene(file)) for file in alone], [], len(files) - len(alone))
+
+
+def source_scenes(folder: Path) -> dict[str, str]:
+    """For pairs that `unsmear pairs` made: each one's name, and the scene of the picture that it was made from."""
+    scenes = {}
+    for line in (folder / MANIFEST).read_bytes().splitlines() if (folder / MANIFEST).is_file() else ():
+        with suppress(ValueError, KeyError, TypeError):  # a line that was cut short, or another program's
+            entry = json.loads(line)
+            if source := _classify(folder / entry["source"], folder):
+                scenes[entry["name"]] = _scene(source)
+    return scenes
 
 
 def split_of(relative: Path) -> str | None:

@@ -13,7 +13,7 @@ import torch
 
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
-from unsmear.data.layouts import find_pairs
+from unsmear.data.layouts import MANIFEST, find_pairs
 from unsmear.data.reblurring import ConditionedBlur
 from unsmear.data.sample import Degraded, Distribution
 from unsmear.errors import UnsmearError, UsageError, cause
@@ -35,7 +35,6 @@ PRESETS: dict[str, dict[str, Distribution]] = {
     },
     "turbulence": {"wide": random_turbulence.WIDE, "paper": random_turbulence.PAPER},
 }
-MANIFEST = "manifest.jsonl"
 SIDES = ("blur", "sharp")
 
 

@@ -34,6 +34,7 @@ def train(
     crop: int | None = None,
     rate: float | None = None,
     width: float | None = None,
+    pair_share: float | None = None,
     seed: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -48,7 +49,7 @@ def train(
     """
     run = Path(output)
     start = str(start) if start else None
-    settings = Settings(recipe, steps, minutes, anneal or None, start, batch, crop, rate, width, seed)
+    settings = Settings(recipe, steps, minutes, anneal or None, start, batch, crop, rate, width, seed, pair_share)
     state = None
     if resume:
         stored, state = load_checkpoint(run)

@@ -14,7 +14,7 @@ from unsmear.training.recipes import RECIPES
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.pt"
-_OVERRIDES = ("batch", "crop", "rate", "width")  # of the recipe's own values
+_OVERRIDES = ("batch", "crop", "rate", "width", "pair_share")  # of the recipe's own values
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Settings:
     rate: float | None = None
     width: float | None = None
     seed: int | None = None
+    pair_share: float | None = None
 
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:
@@ -40,6 +41,10 @@ class Settings:
         for name in ("steps", "minutes"):
             if (budget := getattr(self, name)) is not None and not 0 < budget < math.inf:
                 raise UsageError(f"{name} must be above 0, not {budget}")
+        if self.pair_share is not None and not (RECIPES[self.recipe].pair_share and 0 < self.pair_share < 1):
+            raise UsageError(
+                f"pair_share must lie between 0 and 1, in a recipe that takes pairs, not {self.pair_share}"
+            )
         if self.start and self.width is not None:
             raise UsageError("width applies to a new network, not to one that starts from weights")
 

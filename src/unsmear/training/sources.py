@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from unsmear.data.conditions import FOLDER, condition_name, find_conditions
-from unsmear.data.layouts import Pair, SharpPicture, find_pairs
+from unsmear.data.layouts import Pair, SharpPicture, find_pairs, source_scenes
 from unsmear.errors import UnsmearError
 
 _HELD_OUT = 0.05
@@ -35,9 +35,16 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
             raise UnsmearError(f"{len(contents.unmatched)} files have no single partner, such as {names}")
         if not contents.pairs and not contents.sharp:
             raise UnsmearError(f"{folder} holds no training pictures")
-        pairs += contents.pairs
+        made_from = source_scenes(folder)
+        pairs += [replace(pair, scene=made_from.get(pair.name, pair.scene)) for pair in contents.pairs]
         sharp += contents.sharp
-    (train_pairs, held_pairs), (train_sharp, held_sharp) = _split(pairs), _split(sharp)
+    train_sharp, held_sharp = _split(sharp)
+    # A pair that was made from one of the sharp pictures goes where that picture goes.
+    trained = {each.scene for each in train_sharp}
+    held = {each.scene for each in held_sharp} - trained
+    train_pairs, held_pairs = _split([pair for pair in pairs if pair.scene not in trained and pair.scene not in held])
+    train_pairs += [pair for pair in pairs if pair.scene in trained]
+    held_pairs += [pair for pair in pairs if pair.scene in held]
     if not held_pairs and not held_sharp:
         raise UnsmearError("training needs at least two pictures or two pairs, since one is held out for validation")
     return Sources(train_pairs, train_sharp), Sources(held_pairs, held_sharp)
