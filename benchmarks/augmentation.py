@@ -31,8 +31,12 @@ def trained(given, folder, run, steps, seed, start=None):
 
 
 def score(model, folder):
+    return pairs_psnr(model, find_pairs(folder, "test").pairs)
+
+
+def pairs_psnr(model, pairs):
     values = []
-    for pair in find_pairs(folder, "test").pairs:
+    for pair in pairs:
         blurred = read(pair.blur)
         restored = unsmear.restore(blurred, model=model, scale=1) if model else blurred
         values.append(psnr((restored[0] * 255).round() / 255, read(pair.sharp)[0]))

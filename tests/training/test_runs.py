@@ -212,6 +212,13 @@ def test_generated_pairs_are_held_out_with_their_pictures(pictures, tmp_path):
         assert {source[pair.name] for pair in side.pairs} == {each.path.name for each in side.sharp} != set()
 
 
+def test_a_small_folder_of_pairs_is_drawn_as_often_as_a_large_one(pairs, pictures, tmp_path):
+    unsmear.make_pairs(pictures, tmp_path / "made", preset="plain", variants=6)
+    sources, rng = find_sources([pairs, tmp_path / "made"])[0], np.random.default_rng(0)
+    assert np.mean([pair.blur.is_relative_to(pairs) for pair in sources.pairs]) < 0.25
+    assert 0.43 < np.mean([sources.draw_pair(rng).blur.is_relative_to(pairs) for _ in range(1000)]) < 0.57
+
+
 def test_the_share_of_pairs_can_be_set(pairs, pictures):
     def pairs_in_a_batch(share):
         recipe = replace(Settings("motion", batch=40, crop=16, pair_share=share).applied(), margin=0)

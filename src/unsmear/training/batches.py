@@ -58,7 +58,7 @@ class _Cutter(Dataset):
         for row in range(self.share.rank, recipe.batch, self.share.processes):
             rng = np.random.default_rng(seed := derive(self.seed, "crop", step, row))
             if sources.pairs and (not sources.sharp or rng.random() < recipe.pair_share):
-                pair = sources.pairs[rng.integers(len(sources.pairs))]
+                pair = sources.draw_pair(rng)
                 if recipe.reblurs:
                     pairs.append(cut_triple(self.crops, pair, sources.conditions[pair], recipe.crop, rng))
                 else:

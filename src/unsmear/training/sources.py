@@ -3,8 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from unsmear.data.conditions import FOLDER, condition_name, find_conditions
 from unsmear.data.layouts import Pair, SharpPicture, find_pairs, source_scenes
@@ -19,6 +22,12 @@ class Sources:
     pairs: list[Pair]
     sharp: list[SharpPicture]
     conditions: dict[Pair, Path] = field(default_factory=dict)
+    by_folder: list[list[Pair]] = field(default_factory=list)
+
+    def draw_pair(self, rng: np.random.Generator) -> Pair:
+        """Every folder is drawn from equally often, so that generated pairs do not drown a few real ones."""
+        pairs = self.by_folder[rng.integers(len(self.by_folder))] if len(self.by_folder) > 1 else self.pairs
+        return pairs[rng.integers(len(pairs))]
 
     def __str__(self) -> str:
         return f"{len(self.sharp)} sharp pictures and {len(self.pairs)} pairs"
@@ -26,7 +35,7 @@ class Sources:
 
 def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     """Training and validation files. A data set's test and validation folders are in neither."""
-    pairs: list[Pair] = []
+    by_folder: list[list[Pair]] = []
     sharp: list[SharpPicture] = []
     for folder in folders:
         contents = find_pairs(folder, "train")
@@ -36,8 +45,9 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
         if not contents.pairs and not contents.sharp:
             raise UnsmearError(f"{folder} holds no training pictures")
         made_from = source_scenes(folder)
-        pairs += [replace(pair, scene=made_from.get(pair.name, pair.scene)) for pair in contents.pairs]
+        by_folder.append([replace(pair, scene=made_from.get(pair.name, pair.scene)) for pair in contents.pairs])
         sharp += contents.sharp
+    pairs = list(chain(*by_folder))
     train_sharp, held_sharp = _split(sharp)
     # A pair that was made from one of the sharp pictures goes where that picture goes.
     trained = {each.scene for each in train_sharp}
@@ -47,7 +57,9 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     held_pairs += [pair for pair in pairs if pair.scene in held]
     if not held_pairs and not held_sharp:
         raise UnsmearError("training needs at least two pictures or two pairs, since one is held out for validation")
-    return Sources(train_pairs, train_sharp), Sources(held_pairs, held_sharp)
+    kept = set(train_pairs)
+    by_folder = [own for each in by_folder if (own := [pair for pair in each if pair in kept])]
+    return Sources(train_pairs, train_sharp, by_folder=by_folder), Sources(held_pairs, held_sharp)
 
 
 def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
