@@ -6,11 +6,14 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from unsmear.cli.app import main
 
-settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+# Nothing may depend on the clock: the machine can be under load.
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("repeatable")
 
 

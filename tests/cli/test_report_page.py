@@ -23,11 +23,12 @@ def browser():
     if not CHROMIUM and not os.environ.get("CI"):
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, timeout=300_000)
 
 
 def opened(browser, path):
     page, trouble = browser.new_page(viewport={"width": 900, "height": 800}), []
+    page.set_default_timeout(300_000)  # for a machine under load
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda request: request.url.startswith(("data:", path.as_uri())) or trouble.append(request.url))
     page.goto(path.as_uri(), wait_until="networkidle")

@@ -11,8 +11,8 @@ from PIL import Image
 
 import unsmear
 from unsmear.cli import console
-from unsmear.media import png
 from unsmear.models.vardiff import VarDiff
+from unsmear.models.weights import save as save_weights
 
 OFFLINE = """
 import sys
@@ -164,16 +164,29 @@ def test_two_inputs_never_share_an_output(cli, tmp_path, patch):
     assert files_in(tmp_path / "out") == ["a.jpg.png", "a.png"]
 
 
-def test_a_full_disk_leaves_the_old_output_and_no_debris(cli, tmp_path, patch, monkeypatch):
-    def fill(file, *_):
-        file.write(b"half a picture")
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_outputs_that_differ_only_in_case_are_not_both_written(cli, tmp_path, patch):
+    done = cli("restore", save(tmp_path / "x/a.png", patch), save(tmp_path / "y/A.png", patch), "-o", tmp_path / "out")
+    assert (done.code, "is also that of" in done.err, files_in(tmp_path / "out")) == (1, True, ["a.png"])
 
-    monkeypatch.setattr(png, "write", fill)
-    (tmp_path / "b.png").write_text("precious")
-    done = cli("restore", save(tmp_path / "a.png", patch), "-o", tmp_path / "b.png", "--overwrite", "--kind", "motion")
-    assert (done.code, "No space left" in done.err) == (1, True)
-    assert (files_in(tmp_path), (tmp_path / "b.png").read_text()) == (["a.png", "b.png"], "precious")
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that tells letter case apart")
+def test_inputs_that_differ_only_in_case_both_get_outputs(cli, tmp_path, patch):
+    for name in ("a.png", "A.png"):
+        save(tmp_path / "in" / name, patch)
+    assert cli("restore", tmp_path / "in", "-o", tmp_path / "out", "--strength", 0).code == 0
+    assert files_in(tmp_path / "out") == ["A.png", "a.png"]
+
+
+def test_an_input_that_cannot_be_reached_stops_no_other(cli, tmp_path, patch):
+    done = cli("restore", tmp_path / ("x" * 300), save(tmp_path / "a.png", patch), "--strength", 0)
+    assert (done.code, done.err.count("\n"), files_in(tmp_path)) == (1, 1, ["a.png", "a.restored.png"])
+
+
+def test_the_report_shows_restorations_and_not_their_uncertainty(cli, tmp_path, patch):
+    save_weights(VarDiff([8] * 4), model := tmp_path / "tiny.safetensors")
+    words = ["--model", model, "--uncertainty", tmp_path / "u.png", "--report", tmp_path / "page.html"]
+    assert len(cli("restore", save(tmp_path / "a.png", patch), *words).out.splitlines()) == 3
+    assert (tmp_path / "page.html").read_text("utf-8").count('alt="After"') == 1
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,7 @@ def test_depth_and_grey_survive_and_zero_strength_changes_no_byte(cli, still, tm
         ("motion --length nan", "length"),
         ("motion --angle 10", "angle"),
         ("motion --field a.png", "field"),
+        ("motion --field absent.npy", "No such file"),
         ("motion --noise 7", "noise"),
         ("turbulence --d-over-r0 -1", "d_over_r0"),
         ("turbulence --d-over-r0 1 --cn2 1e-14", "d_over_r0"),
@@ -109,7 +110,10 @@ def test_misuse_gets_one_line_and_writes_nothing(cli, still, tmp_path, words, na
     assert {path.name for path in tmp_path.iterdir()} == {"a.png"}
 
 
-def test_a_picture_that_the_field_does_not_fit_fails(cli, still):
+def test_a_field_that_does_not_fit_is_misuse_but_in_a_folder_fails_one_file(cli, still, tmp_path):
     np.save("small.npy", np.zeros((3, 4, 4)))
     run = cli("simulate", "motion", "a.png", "--field", "small.npy")
-    assert (run.code, run.err) == (1, "error: a.png: field has shape (3, 4, 4), but this picture needs (3, 47, 69)\n")
+    assert (run.code, run.err) == (2, "error: field has shape (3, 4, 4), but this picture needs (3, 47, 69)\n")
+    Image.new("RGB", (4, 4)).save("b.png")
+    run = cli("simulate", "motion", tmp_path, "-o", "out", "--field", "small.npy")
+    assert (run.code, run.out, "a.png: field has shape" in run.err) == (1, "out/b.png\n", True)

@@ -4,7 +4,10 @@ import pytest
 import tifffile
 from astropy.io import fits
 from footage import psnr, through_air, write_ser
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 from PIL import Image
+from PIL.ExifTags import Base
 
 import unsmear
 
@@ -69,6 +72,20 @@ def test_crop_is_placed_in_the_first_frame_by_number(cli, tmp_path, photo):
     assert (tmp_path / "c.png").read_bytes() == (tmp_path / "b.png").read_bytes()
 
 
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+def test_the_frames_of_one_file_keep_their_depth_and_are_turned_upright(tmp_path, frames, suffix):
+    stored = frames[:3, ..., 1] * np.uint16(257)
+    (exif := Image.Exif())[Base.Orientation] = 6
+    first, *rest = map(Image.fromarray, stored)
+    if suffix == ".tif":
+        for frame in stored:
+            tifffile.imwrite(tmp_path / "a.tif", frame, append=True, extratags=[(Base.Orientation, "H", 1, 6)])
+    else:
+        first.save(tmp_path / "a.png", save_all=True, append_images=rest, exif=exif)
+    upright = unsmear.stack(np.rot90(stored, -1, (1, 2)), restore=False)
+    np.testing.assert_array_equal(unsmear.stack(tmp_path / f"a{suffix}", restore=False), upright)
+
+
 def test_a_misspelt_setting_is_refused_even_without_restoring(frames):
     with pytest.raises(TypeError, match="kep"):
         unsmear.stack(frames, restore=False, kep=10)
@@ -98,6 +115,20 @@ def test_inputs_and_existing_outputs_are_kept(cli, tmp_path, frames):
 def test_misuse_is_one_line(cli, tmp_path, words):
     run = cli("stack", tmp_path, *words)
     assert run.code == 2 and run.err.count("\n") == 1
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(st.lists(st.integers(-2, 30).map(str) | st.sampled_from(["", "1.5", "²", "9" * 30]), min_size=3, max_size=5))
+@example(["3", "2", "1", "1"])
+@example(["0", "0", "30", "20"])
+@example(["9" * 30, "0", "5", "5"])
+def test_any_crop_gives_that_size_or_is_misuse(cli, tmp_path, frames, numbers):
+    path = saved(frames[:2, :20, :30], tmp_path / "a.ser")
+    run = cli("stack", path, f"--crop={','.join(numbers)}", "--no-restore", "--overwrite")
+    if run.code:
+        assert (run.code, run.err.count("\n"), run.err.startswith("error: crop")) == (2, 1, True)
+    else:
+        assert Image.open(tmp_path / "a.stacked.png").size == tuple(map(int, numbers[2:]))
 
 
 @pytest.mark.parametrize("name", ["", "missing.ser", "junk.ser", "junk.tif", "junk.gif", "junk.mp4", "black.ser"])

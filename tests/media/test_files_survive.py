@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -243,6 +244,21 @@ def test_a_misnamed_file_keeps_its_real_format(tmp_path, patch):
     np.testing.assert_array_equal(Image.open(restore(tmp_path / "a.jpg").target), expected(samples))
 
 
+def test_a_picture_named_as_raw_is_still_read(tmp_path, patch):
+    Image.fromarray(patch).save(tmp_path / "a.nef", "PNG")
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.nef").pixels, patch)
+
+
+def test_sizes_and_resolutions_turn_with_a_converted_picture(tmp_path, patch):
+    exif = camera_exif(6)
+    exif[IFD.Exif] = {Base.ExifImageWidth: 69, Base.ExifImageHeight: 47}
+    Image.fromarray(patch).save(tmp_path / "a.jpg", exif=exif, dpi=(254, 508))
+    result = Image.open(restore(tmp_path / "a.jpg", strength=0, format="png").target)
+    own = result.getexif().get_ifd(IFD.Exif)
+    assert (own[Base.ExifImageWidth], own[Base.ExifImageHeight]) == result.size == (47, 69)
+    assert result.info["dpi"] == (508, 254)
+
+
 def test_damaged_exif_does_not_stop_a_picture(tmp_path, patch):
     Image.fromarray(patch).save(tmp_path / "a.jpg", exif=b"Exif\0\0nonsense")
     assert Image.open(restore(tmp_path / "a.jpg").target).size == patch.shape[1::-1]
@@ -395,11 +411,18 @@ def _huge_png(path, picture):
     path.write_bytes(data)
 
 
-def _huge_jpeg(path, picture):
+def _huge_jpeg(path, picture, side=20000):
     Image.fromarray(picture).save(path)
     path.write_bytes(
-        path.read_bytes().replace(struct.pack(">HH", *picture.shape[:2]), struct.pack(">HH", 20000, 20000), 1)
+        path.read_bytes().replace(struct.pack(">HH", *picture.shape[:2]), struct.pack(">HH", side, side), 1)
     )
+
+
+def _huge_webp(path, picture):
+    Image.fromarray(picture).save(path, lossless=True)
+    data = bytearray(path.read_bytes())
+    data[21:25] = struct.pack("<I", 2**28 - 1)  # two sides of 14 bits
+    path.write_bytes(data)
 
 
 def _truncated(path, picture):
@@ -416,6 +439,8 @@ def _two_frames(path, picture):
     [
         ("a.png", _huge_png, "250 megapixels"),
         ("a.jpg", _huge_jpeg, "250 megapixels"),
+        ("a.jpg", partial(_huge_jpeg, side=2000), "too short for the 2000×2000"),
+        ("a.webp", _huge_webp, "megapixels"),
         *[(f"a.{suffix}", _truncated, "truncated") for suffix in ("jpg", "png", "tif", "bmp")],
         ("a.webp", _truncated, "damaged"),
         *[(f"a.{suffix}", _two_frames, "2 pictures") for suffix in ("png", "tif", "webp")],

@@ -3,6 +3,9 @@ import struct
 import numpy as np
 import pytest
 from footage import write_ser
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from unsmear.errors import UnsmearError
 from unsmear.media.ser import Ser
@@ -62,3 +65,27 @@ def test_a_damaged_header_is_refused(tmp_path, offset, value):
     path.write_bytes(data)
     with pytest.raises(UnsmearError):
         Ser(path)
+
+
+@given(st.data(), st.sampled_from(["u1", "<u2", ">u2"]), st.sampled_from([1, 3]), st.booleans())
+def test_any_capture_is_read_exactly(tmp_path_factory, data, dtype, channels, trailer):
+    shape = data.draw(st.tuples(*[st.integers(1, 4)] * 3))
+    stored = data.draw(arrays(dtype, (*shape, channels)))
+    path = tmp_path_factory.getbasetemp() / "any.ser"
+    ser = Ser(write_ser(path, stored, colour=100 if channels == 3 else 0, trailer=trailer))
+    np.testing.assert_array_equal([ser.frame(index) for index in range(ser.length)], stored)
+
+
+@given(
+    st.sampled_from([0, 8, 11, 16, 100, 101, 7]),
+    st.tuples(*[st.integers(0, 17) | st.just(2**32 - 1)] * 5),
+    st.integers(0, 900),
+)
+def test_any_header_gives_whole_frames_or_a_refusal(tmp_path_factory, colour, fields, length):
+    path = tmp_path_factory.getbasetemp() / "any.ser"
+    path.write_bytes(struct.pack("<18x6I136x", colour, *fields) + np.random.default_rng(0).bytes(length))
+    try:
+        ser = Ser(path)
+    except UnsmearError:
+        return
+    assert ser.frame(ser.length - 1).shape == (fields[2], fields[1], 3 if colour else 1)

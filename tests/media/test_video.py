@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 from fractions import Fraction
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from footage import FILM, decoded, make_clip, sound, times
+from PIL import Image
 
 from unsmear.errors import UnsmearError
 from unsmear.media.video import DamagedVideo, Frame, open_video
@@ -130,6 +132,40 @@ def test_anything_else_is_refused(tmp_path, content):
     (path := tmp_path / "a.mp4").write_bytes(content)
     with pytest.raises(UnsmearError, match="not an MP4"):
         open_video(path)
+
+
+@pytest.mark.parametrize(("pix_fmt", "dtype", "step"), [("gray", "u1", 1), ("gray16le", "<u2", 256)])
+def test_grey_of_limited_range_reaches_black_and_white(tmp_path, pix_fmt, dtype, step):
+    with av.open(tmp_path / "a.mkv", "w") as file:
+        stream = file.add_stream("ffv1", 25, width=2, height=2, pix_fmt=pix_fmt, color_range=1)
+        frame = av.VideoFrame.from_ndarray((np.array([[16, 235], [89, 162]]) * step).astype(dtype), pix_fmt)
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    assert images(tmp_path / "a.mkv").flatten().tolist() == pytest.approx([0, 1, 1 / 3, 2 / 3], abs=1e-4)
+
+
+def test_an_unsupported_colour_matrix_is_named(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as file:
+        stream = file.add_stream("ffv1", 25, width=16, height=16, pix_fmt="yuv420p", colorspace=8)
+        file.mux([*stream.encode(av.VideoFrame(16, 16)), *stream.encode(None)])
+    with pytest.raises(UnsmearError, match="colour matrix"):
+        images(tmp_path / "a.mkv")
+
+
+def test_avi_starts_at_once_whatever_the_clock_of_its_source(tmp_path):
+    copy(make_clip(tmp_path / "in.ts", range(240, 244), sound=None), tmp_path / "out.avi")
+    assert times(tmp_path / "out.avi") == [n / FILM for n in range(4)]
+
+
+def test_frames_of_another_size_are_scaled_with_a_warning(tmp_path):
+    with av.open(tmp_path / "in.avi", "w") as file:
+        stream = file.add_stream("mjpeg", 25, width=48, height=32, pix_fmt="yuvj420p")
+        for index, size in enumerate([(48, 32), (96, 64)]):
+            Image.new("RGB", size, "red").save(coded := io.BytesIO(), "JPEG")
+            packet = av.Packet(coded.getvalue())
+            packet.stream, packet.pts, packet.dts, packet.time_base = stream, index, index, Fraction(1, 25)
+            file.mux(packet)
+    [loss] = copy(tmp_path / "in.avi", tmp_path / "out.mkv")
+    assert ("differ in size" in loss, images(tmp_path / "out.mkv").shape) == (True, (2, 3, 32, 48))
 
 
 def test_sound_is_never_dropped_in_silence(tmp_path):

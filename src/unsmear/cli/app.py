@@ -1,8 +1,11 @@
 """The `unsmear` command. Nothing here imports torch, so that --help answers at once."""
 
 import logging
+import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 import typer
@@ -43,9 +46,24 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _describe(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Remove and simulate motion blur and atmospheric turbulence."""
+    if context.invoked_subcommand != "train":  # a process that waits for its peers could not act on a signal
+        context.with_resource(_tidy_on_signals())
+
+
+@contextmanager
+def _tidy_on_signals() -> Iterator[None]:
+    """`kill` and a closed terminal unwind as Ctrl-C does, which removes what was half written."""
+    stops = (stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP"))
+    with ExitStack() as handlers:
+        for stop in stops:
+            if (before := signal.getsignal(stop)) not in (signal.SIG_IGN, None):  # nohup's choice stands
+                signal.signal(stop, lambda number, _: sys.exit(128 + number))
+                handlers.callback(signal.signal, stop, before)
+        yield
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -27,6 +27,7 @@ Scale = Annotated[
         help="Work at this multiple of the size: smaller reaches wider blur. auto measures the blur.",
     ),
 ]
+Strength = Annotated[float, Option(metavar="0..1", help="How much of the correction to apply.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Sampling steps, for a diffusion model.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where to compute.")]

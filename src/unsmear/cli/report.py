@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from unsmear.cli.console import printable
-from unsmear.errors import UnsmearError, UsageError
+from unsmear.errors import UsageError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import exists, unwritable
+from unsmear.jobs.plan import require_writable
 from unsmear.media import convert
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.media.picture import Metadata, Picture
 from unsmear.media.pillow import to_image
 from unsmear.media.read import read_picture
@@ -33,10 +33,7 @@ def check_report_path(path: Path, overwrite: bool) -> None:
     """Refuse before the work, not after it."""
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"report must name an .html file, not {path}")
-    if path.exists() and not overwrite:
-        raise UnsmearError(exists(path))
-    if refusal := unwritable(path):
-        raise UnsmearError(refusal)
+    require_writable(path, overwrite)
 
 
 def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:

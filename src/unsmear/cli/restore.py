@@ -21,7 +21,7 @@ def restore(
     ] = None,
     kind: options.Kind = "auto",
     model: options.Model = None,
-    strength: Annotated[float, Option(metavar="0..1", help="How much of the correction to apply.")] = 1.0,
+    strength: options.Strength = 1.0,
     scale: options.Scale = "auto",
     steps: options.Steps = None,
     seed: options.Seed = 0,
@@ -59,7 +59,7 @@ def restore(
             on_outcome=partial(show_outcome, quiet=quiet),
         )
     if report:
-        write_report(report, outcomes[: len({outcome.source for outcome in outcomes})])  # uncertainty comes last
+        write_report(report, [outcome for outcome in outcomes if not outcome.is_uncertainty])
         result(report)
     if any(outcome.error for outcome in outcomes):
         raise Exit(1)

@@ -39,7 +39,7 @@ def stack(
     ] = None,
     byte_order: Annotated[Literal["little", "big"] | None, Option(help="Overrule a SER capture's header.")] = None,
     model: options.Model = None,
-    strength: Annotated[float, Option(metavar="0..1", help="How much of the sharpening to apply.")] = 1.0,
+    strength: options.Strength = 1.0,
     scale: options.Scale = "auto",
     steps: options.Steps = None,
     seed: options.Seed = 0,

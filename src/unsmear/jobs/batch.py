@@ -10,7 +10,8 @@ from pathlib import Path
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task
-from unsmear.media.files import WRITABLE, atomic
+from unsmear.media.drafts import atomic
+from unsmear.media.files import WRITABLE
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
 from unsmear.media.write import format_of, write_picture
@@ -29,6 +30,7 @@ class Outcome:
     error: str | None = None  # why nothing was written
     losses: tuple[str, ...] = ()  # what the output could not keep
     note: str | None = None  # what was found and chosen, where that was left to unsmear
+    is_uncertainty: bool = False  # the target shows where a restoration is unsure, and is not one itself
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ def _write(quality: int | None, task: Task, original: Picture, made: Result) -> 
                 shutil.copyfile(task.source, draft)
             return Outcome(task.source, task.target, note=note)
         losses = write_picture(result, task.target, format=format, quality=quality)
-    except Exception as error:  # a full disk, or an encoder's own exception: the other files can still be written
+    except UnsmearError as error:
+        return Outcome(task.source, task.target, cause(error))
+    except Exception as error:  # an encoder's own: the other files can still be written
         return Outcome(task.source, task.target, f"cannot write {task.target}: {cause(error)}")
     return Outcome(task.source, task.target, losses=tuple(losses), note=note)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import torch
 
-from unsmear.errors import UnsmearError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import exists
+from unsmear.jobs.plan import require_writable
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
 from unsmear.media.write import write_picture
@@ -36,8 +35,7 @@ def make_demo(
     original = Path(folder, "sharp.png")
     outcomes = [Outcome(Path(folder, f"{kind}.png"), Path(folder, f"{kind}.restored.png")) for kind in _DEGRADATIONS]
     for path in (original, *(path for outcome in outcomes for path in (outcome.source, outcome.target))):
-        if path.exists() and not overwrite:
-            raise UnsmearError(exists(path))
+        require_writable(path, overwrite)
     restorers = [Restorer(kind, seed=seed, device=device) for kind in _DEGRADATIONS]
     with as_file(files(__package__) / "samples" / "coffee.jpg") as sample:
         sharp = read_picture(sample).tensor()[None]

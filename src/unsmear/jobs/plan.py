@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unsmear.errors import UsageError, cause
+from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media.files import HEIF_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, WRITABLE, find_pictures
 from unsmear.media.video import is_video
 
@@ -40,7 +40,7 @@ def plan_outputs(
     sources = list(dict.fromkeys(map(Path, inputs)))
     if not sources:
         raise UsageError("no input was given")
-    if output is not None and len(sources) == 1 and not sources[0].is_dir() and names_a_file(output):
+    if output is not None and len(sources) == 1 and not _is_folder(sources[0]) and names_a_file(output):
         tasks = [_named_task(sources[0], Path(output), format, suffixes)]
     else:
         folder = None if output is None else Path(output)
@@ -48,7 +48,7 @@ def plan_outputs(
             raise UsageError(f"the output for a folder or for several inputs must be a folder, not {folder}")
         tasks = []
         for source in sources:
-            if source.is_dir():
+            if _is_folder(source):
                 tasks += _folder_tasks(source, _folder_for(source, folder, tag, len(sources)), format, suffixes)
             else:
                 beside = source.with_name(f"{source.stem}.{tag}{source.suffix}")
@@ -110,31 +110,44 @@ def _told_apart(tasks: list[Task]) -> list[Task]:
 
 def _checked(tasks: list[Task], overwrite: bool) -> list[Task]:
     sources = {_identity(task.source) for task in tasks}
-    claimed: dict[Path, Path] = {}
+    claimed: dict[str, Task] = {}
     checked = []
     for task in tasks:
-        refusal = task.refusal
-        first = claimed.setdefault(task.target, task.source)
-        if refusal:
-            pass
-        elif _identity(task.source) is None:
-            refusal = "no such file or folder"
-        elif first != task.source:
-            refusal = f"its output, {task.target}, is also that of {first}"
-        elif (existing := _identity(task.target)) is None:
-            refusal = unwritable(task.target)
-        elif existing == _identity(task.source):
-            raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
-        elif existing in sources:
-            refusal = f"its output, {task.target}, is one of the inputs"
-        else:
-            refusal = unwritable(task.target) if overwrite else exists(task.target)
-        checked.append(replace(task, refusal=refusal))
+        first = claimed.setdefault(str(task.target).lower(), task)
+        checked.append(replace(task, refusal=task.refusal or _refusal(task, first, sources, overwrite)))
     return checked
+
+
+def _refusal(task: Task, first: Task, sources: Collection[tuple[int, int] | None], overwrite: bool) -> str | None:
+    """`first` is the first task whose output has this name, in any letter case."""
+    try:
+        task.source.stat()
+    except OSError as error:
+        return "no such file or folder" if isinstance(error, FileNotFoundError) else cause(error)
+    # Inputs whose own names differ only in case lie on a file system that tells such names apart.
+    told_apart = first.target != task.target and str(first.source).lower() == str(task.source).lower()
+    if first is not task and not told_apart:
+        return f"its output, {task.target}, is also that of {first.source}"
+    existing = _identity(task.target)
+    if existing == _identity(task.source):
+        raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
+    if existing and existing in sources:
+        return f"its output, {task.target}, is one of the inputs"
+    return _obstacle(task.target, overwrite)
+
+
+def require_writable(path: Path, overwrite: bool) -> None:
+    """Refuse before the work, not after it."""
+    if obstacle := _obstacle(path, overwrite):
+        raise UnsmearError(obstacle)
 
 
 def exists(path: Path) -> str:
     return f"{path} exists and was kept; --overwrite replaces it"
+
+
+def _obstacle(path: Path, overwrite: bool) -> str | None:
+    return exists(path) if _identity(path) and not overwrite else unwritable(path)
 
 
 def unwritable(path: Path) -> str | None:
@@ -143,6 +156,10 @@ def unwritable(path: Path) -> str | None:
     if not folder.is_dir():
         return f"cannot write {path}: {folder} is not a folder"
     return None if os.access(folder, os.W_OK) else f"cannot write {path}: its folder is read-only"
+
+
+def _is_folder(path: Path) -> bool:
+    return bool(_identity(path)) and path.is_dir()  # alone, `is_dir` raises for a path inside a closed folder
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

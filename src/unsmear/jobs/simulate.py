@@ -19,6 +19,7 @@ from unsmear.jobs.batch import Outcome, process_pictures
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task, plan_outputs
 from unsmear.media import convert
+from unsmear.media.convert import as_light
 from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
@@ -69,6 +70,8 @@ def simulate_files(
     reblurrer = _reblurrer(model, steps, degradation)
     simulation = _Simulation(degradation, camera, choose_device(device), seed, reblurrer, steps)
     tasks = _plan(source, output, frames, format, overwrite)
+    if isinstance(degradation, MotionBlur) and degradation.field and tasks[0].source == source:
+        _check_field(tasks[0], degradation)
     outcomes = []
     for task in tasks:
         own = seed if task.source == source else derive(seed, task.source.relative_to(source).as_posix())
@@ -147,15 +150,16 @@ def _reblurrer(model: str | Path | None, steps: int | None, degradation: Degrada
     return loaded
 
 
-def as_light(picture: Picture) -> Picture:
-    """The picture as the simulators can take it, with a note among its losses if that costs anything."""
-    losses = list(picture.metadata.losses)
-    if picture.pixels.shape[2] == 4:
-        losses.append("its CMYK became RGB")
-    if picture.pixels.dtype.kind == "f" and (picture.pixels.min() < 0 or picture.pixels.max() > 1):
-        losses.append("its values outside 0 to 1 were clipped")
-    picture = convert.without_inks(picture)
-    return replace(picture, metadata=replace(picture.metadata, losses=tuple(losses)))
+def _check_field(task: Task, blur: MotionBlur) -> None:
+    """A field that does not fit the only input is a misuse. In a folder, it fails just that file."""
+    try:
+        picture = None if is_video(task.source) else read_picture(task.source)
+        first = picture.tensor() if picture else next(open_video(task.source).frames()).image
+        blur.motion(first[None], 0)
+    except UsageError:
+        raise
+    except FAILURES:  # the work meets the same fault, and reports it
+        pass
 
 
 def _plan(

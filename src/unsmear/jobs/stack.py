@@ -16,7 +16,7 @@ from torch import Tensor
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.plan import exists
+from unsmear.jobs.plan import require_writable
 from unsmear.media.burst import Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
@@ -115,8 +115,7 @@ def stack_file(
         burst = open_burst(paths, stacker.byte_order)
         if target.exists() and any(file.exists() and target.samefile(file) for file in burst.files):
             raise UsageError(f"the output {target} is one of the inputs, and inputs are never changed")
-        if target.exists() and not overwrite:
-            raise UnsmearError(exists(target))
+        require_writable(target, overwrite)
         still, plan, note = stacker(burst, progress)
     except UsageError:
         raise

@@ -42,4 +42,5 @@ def plan_uncertainty(
 
 
 def write_uncertainty(tasks: list[Task], restorer: Restorer, progress: Progress) -> Iterable[Outcome]:
-    return process_pictures(tasks, partial(spread_pictures, restorer), progress=progress)
+    outcomes = process_pictures(tasks, partial(spread_pictures, restorer), progress=progress)
+    return (replace(outcome, is_uncertainty=True) for outcome in outcomes)

@@ -14,7 +14,7 @@ from unsmear.errors import cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.media.video import DamagedVideo, Frame, Video, open_video
 from unsmear.media.video_output import write_video
 from unsmear.models.tiler import Progress

@@ -10,10 +10,11 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageSequence
 
-from unsmear.errors import UnsmearError, cause
-from unsmear.media import convert, tiff
+from unsmear.errors import UnsmearError
+from unsmear.media import convert, exif, tiff
+from unsmear.media.damage import decoding
 from unsmear.media.files import PICTURE_SUFFIXES, find_pictures
-from unsmear.media.picture import Metadata, Picture, check_size
+from unsmear.media.picture import Metadata, Picture, check_finite, check_size
 from unsmear.media.read import read_picture
 from unsmear.media.ser import ByteOrder, Ser
 from unsmear.media.video import open_video
@@ -37,17 +38,18 @@ class Burst:
         """The number and (H, W, 1 or 3) samples of each wanted frame that can be read, in order."""
         last = None if wanted is None else max(wanted)
         try:
-            for index, load in enumerate(self.loaders()):
-                if wanted is None or index in wanted:
-                    try:
-                        yield index, self._samples(load())
-                    except UnsmearError as error:
-                        name = self.files[index].name if len(self.files) > 1 else f"frame {index + 1}"
-                        self.faults[f"{name}: {error}"] = None
-                if index == last:
-                    return
-        except Exception as error:  # each codec has its own exceptions for damaged data
-            self.faults[cause(error) if isinstance(error, UnsmearError) else f"it is damaged: {cause(error)}"] = None
+            with decoding():
+                for index, load in enumerate(self.loaders()):
+                    if wanted is None or index in wanted:
+                        try:
+                            yield index, self._samples(load())
+                        except UnsmearError as error:
+                            name = self.files[index].name if len(self.files) > 1 else f"frame {index + 1}"
+                            self.faults[f"{name}: {error}"] = None
+                    if index == last:
+                        return
+        except UnsmearError as error:
+            self.faults[str(error)] = None
 
     def _samples(self, picture: Picture) -> np.ndarray:
         if not convert.is_opaque(picture):
@@ -56,8 +58,7 @@ class Burst:
             self.warnings["its CMYK became RGB"] = None
             picture = convert.without_inks(picture)
         samples = np.ascontiguousarray(picture.pixels, np.float32 if picture.pixels.dtype.kind == "f" else None)
-        if samples.dtype.kind == "f" and not np.isfinite(samples).all():
-            raise UnsmearError("it holds NaN or infinite values")
+        check_finite(samples)
         self.metadata = self.metadata or picture.metadata
         self.dtype = np.promote_types(self.dtype, samples.dtype)
         return samples
@@ -71,13 +72,8 @@ def open_burst(paths: Sequence[Path], byte_order: ByteOrder | None = None) -> Bu
     """Several pictures; or one folder of them, SER capture, multi-page TIFF, animation or video."""
     if len(paths) > 1:
         return burst_of(paths, read_picture, files=paths)
-    try:
+    with decoding():
         return _open(paths[0], byte_order)
-    except UnsmearError:
-        raise
-    except Exception as error:
-        system = getattr(error, "errno", None)
-        raise UnsmearError(cause(error) if system else f"the file is damaged: {cause(error)}") from error
 
 
 def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
@@ -116,7 +112,7 @@ def _pages(path: Path) -> Iterator[Loader]:
     with tifffile.TiffFile(path) as file:
         for page in file.pages:
             if not page.aspage().is_reduced:
-                yield partial(tiff.read_page, path, page.aspage())
+                yield partial(lambda own: exif.as_shown(tiff.read_page(path, own)), page.aspage())
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if any(file.filehandle.read(file.tiff.offsetsize)):  # the last page that was found points to another
             raise UnsmearError("the file is truncated")
@@ -124,9 +120,15 @@ def _pages(path: Path) -> Iterator[Loader]:
 
 def _animation(path: Path) -> Iterator[Loader]:
     with Image.open(path) as image:
-        mode = "L" if image.mode in ("L", "LA") else "RGB"
+        mode = {"L": "L", "LA": "L", "I;16": "I;16"}.get(image.mode, "RGB")
+        block = image.info.get("exif", b"").removeprefix(exif.PREFIX)
+        metadata = Metadata(icc=image.info.get("icc_profile") or b"", exif=block)
+
+        def load(frame: Image.Image) -> Picture:
+            return exif.as_shown(Picture.from_array(np.asarray(frame.convert(mode)), metadata))
+
         for frame in ImageSequence.Iterator(image):
-            yield partial(lambda shown: Picture.from_array(np.asarray(shown.convert(mode))), frame)
+            yield partial(load, frame)
 
 
 def _open_video(path: Path) -> Burst:
@@ -136,4 +138,4 @@ def _open_video(path: Path) -> Burst:
     def loaders() -> Iterator[Loader]:
         return (partial(lambda load: Picture.from_tensor(load().image, depth), load) for load in video.loaders())
 
-    return Burst(loaders, video.frame_count, [path], warnings=dict.fromkeys(video.losses))
+    return Burst(loaders, video.frame_count, [path], warnings=video.losses)

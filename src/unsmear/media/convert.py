@@ -23,6 +23,17 @@ def without_inks(picture: Picture) -> Picture:
     return as_srgb(picture) if picture.pixels.shape[2] == 4 else picture
 
 
+def as_light(picture: Picture) -> Picture:
+    """The picture as the simulators can take it, with a note among its losses if that costs anything."""
+    losses = list(picture.metadata.losses)
+    if picture.pixels.shape[2] == 4:
+        losses.append("its CMYK became RGB")
+    if picture.pixels.dtype.kind == "f" and (picture.pixels.min() < 0 or picture.pixels.max() > 1):
+        losses.append("its values outside 0 to 1 were clipped")
+    picture = without_inks(picture)
+    return replace(picture, metadata=replace(picture.metadata, losses=tuple(losses)))
+
+
 def as_srgb(picture: Picture) -> Picture:
     """8-bit RGB with no profile. As in a viewer, a profile that is damaged or does not fit is ignored."""
     picture = with_depth(picture, np.uint8)

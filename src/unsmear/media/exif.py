@@ -9,7 +9,7 @@ from PIL.ExifTags import IFD, Base
 
 from unsmear.media import directory
 from unsmear.media.directory import SHORT, Tags, numbers
-from unsmear.media.picture import Metadata
+from unsmear.media.picture import Metadata, Picture
 
 PREFIX = b"Exif\0\0"
 
@@ -24,6 +24,10 @@ UPRIGHT: Tags = {Base.Orientation: numbers(SHORT, 1)}
 # EXIF 2.32, figure 12: (transpose, then mirror rows, mirror columns) makes stored samples upright.
 _TURNS = {1: "", 2: "x", 3: "xy", 4: "y", 5: "t", 6: "tx", 7: "txy", 8: "ty"}
 _UNDO = {6: 8, 8: 6}  # every other turn undoes itself
+_AXES: tuple[tuple[int, int], ...] = (
+    (Base.XResolution, Base.YResolution),
+    (Base.ExifImageWidth, Base.ExifImageHeight),
+)
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
@@ -36,6 +40,13 @@ def as_stored(samples: np.ndarray, orientation: int) -> np.ndarray:
     return upright(samples, _UNDO.get(orientation, orientation))
 
 
+def as_shown(stored: Picture) -> Picture:
+    """A picture that was just decoded, turned as its EXIF says."""
+    turn = _orientation(stored.metadata.exif)
+    alpha = None if stored.alpha is None else upright(stored.alpha, turn)
+    return Picture(upright(stored.pixels, turn), alpha, replace(stored.metadata, orientation=turn))
+
+
 def parse(block: bytes) -> Tags:
     """The tags that hold for any copy of the photograph."""
     return directory.read(BytesIO(block), DESCRIPTIVE)
@@ -45,7 +56,7 @@ def serialise(tags: Tags) -> bytes:
     return directory.pack(tags) if tags else b""
 
 
-def orientation_of(block: bytes) -> int:
+def _orientation(block: bytes) -> int:
     _, data = directory.read(BytesIO(block), {Base.Orientation}).get(Base.Orientation, (SHORT, b"\1"))
     assert isinstance(data, bytes)
     return data[0] if data[0] in _TURNS else 1
@@ -61,6 +72,17 @@ def without_turn(metadata: Metadata) -> Metadata:
     """The metadata for samples that are stored upright."""
     if metadata.orientation == 1:
         return metadata
-    exif = serialise(parse(metadata.exif) | UPRIGHT)
+    tags, dpi = parse(metadata.exif) | UPRIGHT, metadata.dpi
+    if "t" in _TURNS[metadata.orientation]:
+        tags, dpi = _transposed(tags), dpi and (dpi[1], dpi[0])
     xmp = re.sub(rb"(tiff:Orientation(?:=[\"']|>))[2-8]", rb"\g<1>1", metadata.xmp)
-    return replace(metadata, orientation=1, exif=exif, xmp=xmp)
+    return replace(metadata, orientation=1, exif=serialise(tags), xmp=xmp, dpi=dpi)
+
+
+def _transposed(tags: Tags) -> Tags:
+    """Sizes and resolutions describe the samples as they are stored."""
+    other = dict(_AXES) | {down: across for across, down in _AXES}
+    return {
+        other.get(code, code): _transposed(value) if code == IFD.Exif and isinstance(value, dict) else value
+        for code, value in tags.items()
+    }

@@ -1,12 +1,12 @@
-"""Finding pictures, and writing files so that they appear whole or not at all."""
+"""Finding pictures by their names."""
 
 import os
 import re
-import secrets
-import shutil
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
 from pathlib import Path
+
+from unsmear.media.drafts import atomic as atomic
+from unsmear.media.drafts import remove_drafts as remove_drafts
 
 WRITABLE = {
     ".jpg": "JPEG",
@@ -49,25 +49,3 @@ def find_pictures(
         folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=lambda p: (natural_order(p), p))
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden name beside `path`, with the same suffix. What is written there becomes `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".unsmear-{secrets.token_hex(6)}{path.suffix}")
-    try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        with suppress(OSError):  # a private file stays private; some file systems have no permissions
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def remove_drafts(folder: Path) -> None:
-    """Clear away what `atomic` was writing when its process was killed. Only for a folder that has one writer."""
-    for draft in folder.glob(".unsmear-*"):
-        draft.unlink()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unsmear.errors import needs_extra
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.media.picture import Picture
 
 FITS_SUFFIXES = frozenset({".fits", ".fit", ".fts"})

@@ -10,6 +10,7 @@ from torch import Tensor
 from unsmear.errors import UnsmearError, UsageError
 
 MAX_PIXELS = 250_000_000
+METRES_PER_INCH = 0.0254
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Metadata:
     premultiplied: bool = False  # colours are already multiplied by alpha
     spare_channel: bool = False  # TIFF only: what stands as alpha is a mask or another band, not transparency
     losses: tuple[str, ...] = ()  # what reading could not keep
+
+    def __post_init__(self) -> None:
+        if self.dpi and not all(0 < dots < 2**16 for dots in self.dpi):  # unset, or more than JPEG can state
+            object.__setattr__(self, "dpi", None)
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,11 @@ def to_samples(image: Tensor, dtype: np.dtype) -> np.ndarray:
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise UnsmearError(f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def check_finite(samples: np.ndarray) -> None:
+    if samples.dtype.kind == "f" and not np.isfinite(samples).all():
+        raise UnsmearError("it holds NaN or infinite values")
 
 
 def check_single(count: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
+from unsmear.errors import UnsmearError
 from unsmear.media.exif import PREFIX
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette
 
@@ -44,15 +45,17 @@ def read(path: Path, reader: type[ImageFile.ImageFile]) -> Picture:
         check_size(*image.size)
         check_single(getattr(image, "n_frames", 1))
         jpeg = image if isinstance(image, JpegImageFile) else None
+        # Each 8×8 block takes at least one bit. libjpeg would fill in the missing ones with grey.
+        if jpeg and path.stat().st_size * 8 < image.width * image.height / 64:
+            raise UnsmearError(f"the file is too short for the {image.width}×{image.height} pixels that it claims")
         xmp, pointers = _POINTERS.subn(b"", image.info.get("xmp", b""))
-        dpi = image.info.get("dpi", (0, 0))
         extras = pointers or "mp" in image.info
         metadata = Metadata(
             image.format or "",
             icc=image.info.get("icc_profile") or b"",
             exif=image.info.get("exif", b"").removeprefix(PREFIX),
             xmp=xmp,
-            dpi=dpi if all(0 < dots < 2**16 for dots in dpi) else None,
+            dpi=image.info.get("dpi"),
             records=tuple(segment for segment in jpeg.applist if segment[0] in _JPEG_RECORDS) if jpeg else (),
             jpeg_tables=tuple(jpeg.quantization.values()) if jpeg else (),
             losses=("its embedded extras (preview, depth, film or HDR gain map) were left out",) if extras else (),
@@ -73,7 +76,7 @@ def write_jpeg(file: BinaryIO, image: Image.Image, metadata: Metadata, quality: 
         name: block for name, block in blocks.items() if len(block) <= JPEG_SEGMENT - _XMP_PREFIX * (name == "xmp")
     }
     image.save(
-        file,
+        coded := io.BytesIO(),  # given a real file, Pillow overlooks a last write that a full disk cut short
         "JPEG",
         qtables=tables.tolist(),
         subsampling="4:4:4",
@@ -82,6 +85,7 @@ def write_jpeg(file: BinaryIO, image: Image.Image, metadata: Metadata, quality: 
         extra=b"".join(_JPEG_RECORDS[name] + (len(body) + 2).to_bytes(2) + body for name, body in metadata.records),
         **fitting,
     )
+    file.write(coded.getbuffer())
     return [f"its {name.upper()} is too long for JPEG and was left out" for name in blocks.keys() - fitting.keys()]
 
 

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,12 +13,11 @@ from PIL.PngImagePlugin import putchunk
 
 from unsmear.errors import UnsmearError
 from unsmear.media.exif import PREFIX
-from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette
+from unsmear.media.picture import METRES_PER_INCH, Metadata, Picture, check_single, check_size, from_palette
 
 _HEADER = 33  # the signature and IHDR
 _XMP = b"XML:com.adobe.xmp\0"
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
-_METRES_PER_INCH = 0.0254
 
 
 def read(path: Path) -> Picture:
@@ -25,23 +25,26 @@ def read(path: Path) -> Picture:
         header = file.read(_HEADER)
         check_size(*struct.unpack_from(">II", header, 16))
         data = header + file.read()
-    icc, exif, xmp, dpi, records = b"", b"", b"", None, []
+    metadata, records, losses = Metadata("PNG"), [], []
     for name, body in _chunks(data):
-        if name == b"acTL":
-            check_single(int.from_bytes(body[:4]))
-        elif name == b"iCCP":
-            icc = _inflate(body.partition(b"\0")[2][1:])
-        elif name == b"eXIf":
-            exif = body.removeprefix(PREFIX)
-        elif name == b"iTXt" and body.startswith(_XMP):
-            text = body[len(_XMP) + 2 :].split(b"\0", 2)[2]
-            xmp = _inflate(text) if body[len(_XMP)] else text
-        elif name == b"pHYs" and body[8] == 1:
-            across, down = struct.unpack_from(">II", body)
-            dpi = (across * _METRES_PER_INCH, down * _METRES_PER_INCH)
-        elif name in _COLOUR_CHUNKS or name[3:].islower():  # lower case: safe to copy
-            records.append((name, body))
-    metadata = Metadata("PNG", icc=icc, exif=exif, xmp=xmp, dpi=dpi, records=tuple(records))
+        try:
+            if name == b"acTL":
+                check_single(int.from_bytes(body[:4]))
+            elif name == b"iCCP":
+                metadata = replace(metadata, icc=_inflate(body.partition(b"\0")[2][1:]))
+            elif name == b"eXIf":
+                metadata = replace(metadata, exif=body.removeprefix(PREFIX))
+            elif name == b"iTXt" and body.startswith(_XMP):
+                text = body[len(_XMP) + 2 :].split(b"\0", 2)[2]
+                metadata = replace(metadata, xmp=_inflate(text) if body[len(_XMP)] else text)
+            elif name == b"pHYs" and body[8] == 1:
+                across, down = struct.unpack_from(">II", body)
+                metadata = replace(metadata, dpi=(across * METRES_PER_INCH, down * METRES_PER_INCH))
+            elif name in _COLOUR_CHUNKS or name[3:].islower():  # lower case: safe to copy
+                records.append((name, body))
+        except (IndexError, zlib.error):  # as in a viewer, the samples do not depend on it
+            losses.append(f"its {name.decode()} chunk is damaged and was left out")
+    metadata = replace(metadata, records=tuple(records), losses=tuple(losses))
     picture = Picture.from_array(imagecodecs.png_decode(data), metadata)
     depth, palette = header[24], header[25] == 3
     return from_palette(picture) if palette or depth < 8 else picture
@@ -60,7 +63,7 @@ def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata) -> None:
     if metadata.xmp:
         putchunk(file, b"iTXt", _XMP + b"\0\0\0\0" + metadata.xmp)
     if metadata.dpi:
-        putchunk(file, b"pHYs", struct.pack(">IIB", *(round(dots / _METRES_PER_INCH) for dots in metadata.dpi), 1))
+        putchunk(file, b"pHYs", struct.pack(">IIB", *(round(dots / METRES_PER_INCH) for dots in metadata.dpi), 1))
     for name, body in metadata.records:
         putchunk(file, name, body)
     file.write(memoryview(data)[_HEADER:])

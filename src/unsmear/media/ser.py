@@ -46,10 +46,11 @@ class Ser:
         stored = path.stat().st_size - _HEADER
 
         size = 1 if self._bits <= 8 else 2
-        if size == 1 and stored in (stated * 2 * self._samples, stated * (2 * self._samples + _TIMESTAMP)):
-            size, self._bits = 2, 16  # the file's length is surer than the stated depth
-        elif size == 2 and stored == stated * (self._samples + _TIMESTAMP):  # with no trailer, it may be half a file
-            size, self._bits = 1, 8
+        # The file's length is surer than the stated depth. Half the length, with no trailer, may be half a file.
+        lengths = {each: [stated * (each * self._samples + trailer) for trailer in (0, _TIMESTAMP)] for each in (1, 2)}
+        if stored not in lengths[size] and stored in (lengths[2] if size == 1 else lengths[1][1:]):
+            size = 3 - size
+            self._bits = 8 * size
         # The specification says that 1 is little-endian. Every recorder does the opposite.
         big = byte_order == "big" if byte_order else flag == 1
         self._dtype = np.dtype(f"{'>' if big else '<'}u{size}")

@@ -65,7 +65,7 @@ class Video:
     colour_tags: dict[str, int]
     pixel_aspect: Fraction | None
     display_matrix: tuple[int, ...] | None
-    losses: tuple[str, ...]  # what the frames do not carry
+    losses: dict[str, None]  # what the frames do not carry: an ordered set, to which reading them adds
 
     @property
     def orientation(self) -> int:
@@ -91,6 +91,8 @@ class Video:
                 raise DamagedVideo(f"{error} after {count} frames") from error
 
     def _frame(self, converter: Converter, decoded: Any, time: Fraction, duration: Fraction) -> Frame:
+        if (decoded.width, decoded.height) != self.stored_size:
+            self.losses["its frames differ in size, and were scaled to that of the first"] = None
         stored = converter.to_image(decoded, self.stored_size).permute(1, 2, 0).numpy()
         return Frame(torch.from_numpy(exif.upright(stored, self.orientation).transpose(2, 0, 1).copy()), time, duration)
 
@@ -131,7 +133,7 @@ def open_video(path: Path) -> Video:
             colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
             pixel_aspect=stream.sample_aspect_ratio or None,
             display_matrix=struct.unpack("9i", bytes(matrix)) if matrix else None,
-            losses=tuple(loss for loss, happens in losses.items() if happens),
+            losses={loss: None for loss, happens in losses.items() if happens},
         )
 
 

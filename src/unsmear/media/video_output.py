@@ -12,7 +12,7 @@ import torch
 
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media import exif
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.media.video import VIDEO_SUFFIXES, DamagedVideo, Frame, Video, open_container
 from unsmear.media.video_samples import FULL, LIMITED, Converter, bits, is_grey, is_rgb
 
@@ -42,7 +42,9 @@ def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) 
         raise UnsmearError("there are no frames to write")
     try:
         with atomic(path) as draft, ExitStack() as files:
-            output = files.enter_context(av.open(f"file:{draft}", "w"))
+            # AVI has no start time, so it would hold the first frame until a late clock had caught up.
+            options = {"avoid_negative_ts": "make_zero"} if path.suffix.lower() == ".avi" else {}
+            output = files.enter_context(av.open(f"file:{draft}", "w", container_options=options))
             track = _Track(output, path.suffix.lower(), first, like)
             copied, losses = _copy_tracks(files.enter_context(open_container(like.path)), track) if like else ([], [])
             for packet in heapq.merge(track.packets(chain([first], frames)), copied, key=_decoding_time):

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unsmear.errors import UnsmearError
 from unsmear.media.picture import to_samples, to_tensor
 
 LIMITED, FULL = 1, 2  # FFmpeg's colour ranges
 # Red's and blue's shares of luma, by ITU-T H.273 matrix code. Untagged video is BT.601 to swscale.
 _LUMA = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _BT601 = (0.299, 0.114)
+_MATRICES = frozenset({0, 2, 5, 6, *_LUMA})  # swscale refuses the rest, such as YCgCo and ICtCp
 
 
 def is_rgb(format: Any) -> bool:
@@ -39,9 +41,15 @@ class Converter:
     def to_image(self, frame: Any, size: tuple[int, int]) -> Tensor:
         """Float grey or RGB in [0, 1], `size` (width, height) pixels large."""
         depth = bits(frame.format)
-        if is_grey(frame.format) or is_rgb(frame.format):
-            format = ("gray", "gray16le") if is_grey(frame.format) else ("rgb24", "rgb48le")
-            return to_tensor(np.atleast_3d(self._reformat(frame, format[depth > 8], *size).to_ndarray()))
+        if is_rgb(frame.format):
+            return to_tensor(self._reformat(frame, "rgb48le" if depth > 8 else "rgb24", *size).to_ndarray())
+        if is_grey(frame.format):
+            grey = to_tensor(self._reformat(frame, "gray16le" if depth > 8 else "gray", *size).to_ndarray()[..., None])
+            if frame.color_range != LIMITED:
+                return grey
+            return ((grey * (2**depth - 1) / 2 ** (depth - 8) - 16) / 219).clamp_(0, 1)  # swscale ignores grey's range
+        if frame.colorspace not in _MATRICES:
+            raise UnsmearError(f"its colour matrix, number {frame.colorspace} of ITU-T H.273, is not supported")
         # 8-bit RGB cannot hold every 8-bit YUV colour. swscale widens YUV by shifting, so white falls short of 65535.
         white = 2**16 - 2 ** (16 - (depth if frame.color_range == FULL else 8))
         return to_tensor(self._reformat(frame, "rgb48le", *size).to_ndarray()).mul_(65535 / white).clamp_(max=1)

@@ -9,8 +9,9 @@ import numpy as np
 
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.media import convert, exif, pillow, png, tiff
-from unsmear.media.files import WRITABLE, atomic
-from unsmear.media.picture import Picture
+from unsmear.media.drafts import atomic
+from unsmear.media.files import WRITABLE
+from unsmear.media.picture import METRES_PER_INCH, Picture
 
 _LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383}
 
@@ -48,7 +49,7 @@ def encode(picture: Picture, file: BinaryIO, format: str, quality: int | None = 
         case "TIFF":
             tiff.write(file, samples, metadata, colours)
         case "BMP":  # Pillow would write alpha where readers ignore it
-            ppm = round(metadata.dpi[0] / 0.0254) if metadata.dpi else None
+            ppm = round(metadata.dpi[0] / METRES_PER_INCH) if metadata.dpi else None
             file.write(imagecodecs.bmp_encode(samples, ppm=ppm))
     return losses
 

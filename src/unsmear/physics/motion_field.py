@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unsmear.errors import UsageError
-from unsmear.media.files import atomic
+from unsmear.errors import UsageError, cause
+from unsmear.media.drafts import atomic
 from unsmear.physics.settings import require
 
 LONGEST = 2000  # pixels; an exposure takes a sample for each
@@ -49,7 +50,9 @@ class MotionField:
         try:
             with Path(path).open("rb") as file:
                 stored = np.lib.format.read_array(file).astype(np.float32, copy=False)
-        except (ValueError, TypeError, EOFError, MemoryError):
+        except OSError as error:
+            raise UsageError(f"field {path}: {cause(error)}") from None
+        except Exception:  # NumPy reads the header as Python source, so damage raises all sorts
             raise UsageError(f"field {path} is not a whole .npy array of numbers") from None
         try:
             return cls.from_stored(stored)
@@ -66,8 +69,10 @@ class MotionField:
 
     def save(self, path: str | Path) -> None:
         """Write the float32 `.npy` that `load` and ID-Blau read. A batch of one is written as (3, H, W)."""
-        with atomic(Path(path)) as draft, draft.open("wb") as file:
-            np.save(file, self.planes.detach().squeeze(0).float().cpu().numpy())
+        # Through memory, since NumPy's own writing does not say why it failed.
+        np.save(stored := BytesIO(), self.planes.detach().squeeze(0).float().cpu().numpy())
+        with atomic(Path(path)) as draft:
+            draft.write_bytes(stored.getbuffer())
 
     @property
     def direction(self) -> Tensor:
