@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +10,7 @@ import unsmear
 from unsmear.models import devices
 from unsmear.models.catalogue import bundled_files
 from unsmear.models.model import Run
-from unsmear.models.tiler import Tiler
+from unsmear.models.tiler import Tiler, _layout
 
 CPU = torch.device("cpu")
 
@@ -21,7 +23,7 @@ def far_reaching(planes):
 @settings(max_examples=20)
 @given(st.integers(1, 2), st.integers(1, 700), st.integers(1, 700), st.integers(256, 400))
 def test_tiles_add_up_to_the_whole(count, height, width, side):
-    planes, shares, areas = torch.rand(count, 2, height, width), [], []
+    planes, shares, areas = torch.rand(count, 2, height, width, generator=torch.Generator().manual_seed(0)), [], []
 
     def network(tile):
         areas.append(tile[:, 0].numel())
@@ -30,6 +32,15 @@ def test_tiles_add_up_to_the_whole(count, height, width, side):
     torch.testing.assert_close(Tiler(CPU, side)(network, planes, shares.append), far_reaching(planes))
     assert sum(shares) == pytest.approx(1)
     assert max(areas) <= side**2
+
+
+@given(st.integers(1, 20000), st.integers(1, 20000), st.integers(256, 2048))
+def test_tiles_cover_any_picture_on_the_grid_and_within_their_area(height, width, side):
+    rows, columns = _layout(height, width, side)
+    for spans, length in ((rows, height), (columns, width)):
+        assert (spans[0].start, spans[-1].stop) == (0, length)
+        assert all(after.start % 32 == 0 and before.stop - after.start == 96 for before, after in pairwise(spans))
+    assert max(row.stop - row.start for row in rows) * max(span.stop - span.start for span in columns) <= side**2
 
 
 @pytest.mark.parametrize("name", sorted(bundled_files().keys() & {"motion", "turbulence", "vardiff"}))

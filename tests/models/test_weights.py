@@ -32,6 +32,7 @@ def test_a_file_describes_itself(saved):
         ({"unsmear_format": "2"}, "format 2 needs a newer unsmear"),
         ({"architecture": "future"}, "'future' needs a newer unsmear"),
         ({"config": "{}"}, "do not fit"),
+        ({"config": '{"widths": []}'}, "do not fit"),
         ({"config": "{"}, "not a readable"),
     ],
 )
@@ -40,6 +41,15 @@ def test_a_header_that_cannot_be_followed_is_named(saved, change, cause):
     save_file(load_file(path), other := path.with_stem("other"), header("unet", model.config, {}) | change)
     with pytest.raises(unsmear.UnsmearError, match=cause):
         unsmear.load(other)
+
+
+def test_one_changed_bit_is_noticed(saved):
+    _, path = saved
+    data = bytearray(path.read_bytes())
+    data[-100] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(unsmear.UnsmearError, match="checksum"):
+        unsmear.load(path)
 
 
 def test_damaged_weights_are_refused(saved):

@@ -44,8 +44,6 @@ def is_published(path: Path) -> bool:
 def read_published(path: Path, input_range: str | None = None) -> Model:
     """Recognise the architecture by its keys. Nothing in the file is executed."""
     entry, weights = read_weights(path)
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
     try:
         kind, sizes = _recognise(path, weights)
         with torch.device("meta"):
@@ -71,9 +69,10 @@ def _is_safetensors(path: Path) -> bool:
 
 
 def _read(path: Path) -> Any:
-    if _is_safetensors(path):
-        return safetensors.torch.load_file(path)
+    plain = _is_safetensors(path)
     try:
+        if plain:
+            return safetensors.torch.load_file(path)
         with torch.serialization.safe_globals([argparse.Namespace]), warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # damaged archives and pickles raise all sorts
@@ -91,7 +90,14 @@ def read_weights(path: Path) -> tuple[str | None, Weights]:
     if any(key.startswith("model.") for key in weights):  # the reblurrer, beside its schedule's buffers
         weights = {key.removeprefix("model."): value for key, value in weights.items() if key.startswith("model.")}
     tensors = {key.removeprefix("module."): value for key, value in weights.items() if isinstance(value, Tensor)}
-    return entry, {key: tensor.float() for key, tensor in tensors.items()}
+    return entry, finite_floats(path, tensors)
+
+
+def finite_floats(path: Path, stored: Weights) -> Weights:
+    weights = {name: tensor.float() for name, tensor in stored.items()}
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
+    return weights
 
 
 def _recognise(path: Path, weights: Weights) -> tuple[type[Model], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Models to and from self-describing safetensors files."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,14 @@ import safetensors.torch
 import torch
 
 from unsmear.errors import UnsmearError, UsageError, cause
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.catalogue import describe, header, locate
 from unsmear.models.deblurrers import DEBLURRERS
 from unsmear.models.devices import make_channels_last
 from unsmear.models.estimator import Estimator
 from unsmear.models.model import FastRestorer, Model
-from unsmear.models.published import is_published, read_published, split_input_range
+from unsmear.models.published import Weights, finite_floats, is_published, read_published, split_input_range
 from unsmear.models.reblurrers import REBLURRERS
 from unsmear.models.vardiff import VarDiff
 
@@ -54,15 +55,17 @@ def _read_own(path: Path) -> Model:
     description = describe(path)
     if description.architecture not in _ARCHITECTURES:
         raise UnsmearError(f"{path}: the architecture {description.architecture!r} needs a newer unsmear")
-    weights = {name: tensor.float() for name, tensor in safetensors.torch.load_file(path).items()}
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise UnsmearError(f"{path}: the weights are damaged: they hold NaN or infinite values")
+    with safetensors.safe_open(path, framework="pt") as file:
+        stored, checksum = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata().get("crc32")
+    if checksum not in (None, _checksum(stored)):
+        raise UnsmearError(f"{path}: the weights are damaged: they do not match their checksum")
+    weights = finite_floats(path, stored)
     try:
         # The meta device would skip the initialisation, but can cost a second by importing torch's compiler.
         with torch.random.fork_rng(devices=[]):
             loaded = build(description.architecture, description.config)
         loaded.load_state_dict(weights, assign=True)
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError, LookupError) as error:
         raise UnsmearError(f"{path}: the weights do not fit their own description: {cause(error)[:200]}") from error
     loaded.card = description.card
     return loaded
@@ -71,5 +74,14 @@ def _read_own(path: Path) -> Model:
 def save(model: Model, path: Path, dtype: torch.dtype = torch.float16) -> None:
     """Write atomically. Half precision is finer than the bfloat16 that networks run in, at half the size."""
     weights = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
+    metadata = header(model.architecture, model.config, model.card) | {"crc32": _checksum(weights)}
     with atomic(path) as draft:
-        draft.write_bytes(safetensors.torch.save(weights, header(model.architecture, model.config, model.card)))
+        draft.write_bytes(safetensors.torch.save(weights, metadata))
+
+
+def _checksum(weights: Weights) -> str:
+    """Of the tensors' bytes, in the order of their names. safetensors checks only the header and the length."""
+    crc = 0
+    for name in sorted(weights):
+        crc = zlib.crc32(weights[name].flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"
