@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
+import torch
 from hypothesis import HealthCheck, settings
 
 from unsmear.cli.app import main
@@ -15,6 +16,12 @@ settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def repeatable_chance():
+    """A test's random weights and pictures must not depend on the run, or on the tests before it."""
+    torch.manual_seed(0)
 
 
 @dataclass

@@ -32,6 +32,7 @@ def opened(browser, path):
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda request: request.url.startswith(("data:", path.as_uri())) or trouble.append(request.url))
     page.goto(path.as_uri(), wait_until="networkidle")
+    page.evaluate("Promise.all([...document.images].map(image => image.decode()))")  # they load lazily
     assert trouble == []
     return page
 
