@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from unsmear.errors import UnsmearError, UsageError, cause
-from unsmear.jobs.plan import exists, unwritable
-from unsmear.media.files import atomic
+from unsmear.errors import UsageError
+from unsmear.jobs.plan import require_writable
+from unsmear.media.drafts import atomic
 from unsmear.models.catalogue import locate
 from unsmear.models.model import Model
 from unsmear.models.onnx_graph import to_onnx
@@ -23,12 +23,8 @@ def export(model: str | Path | Model, output: str | Path, *, overwrite: bool = F
         raise UsageError(f"the output must be a file whose name ends in .onnx, not {target}")
     if target.exists() and not isinstance(model, Model) and target.samefile(locate(split_input_range(model)[0])):
         raise UsageError(f"the output {target} is the input, and inputs are never changed")
-    if refusal := (exists(target) if target.exists() and not overwrite else unwritable(target)):
-        raise UnsmearError(refusal)
+    require_writable(target, overwrite)
     data = to_onnx(model if isinstance(model, Model) else load(model))
-    try:
-        with atomic(target) as draft:
-            draft.write_bytes(data)
-    except OSError as error:
-        raise UnsmearError(f"cannot write {target}: {cause(error)}") from error
+    with atomic(target) as draft:
+        draft.write_bytes(data)
     return target
