@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.errors import UsageError
+from unsmear.physics.bands import band_rows, joined
 from unsmear.physics.settings import Setting, per_image, require, require_images
 
 MOST_FRAMES = 4096
@@ -54,8 +54,10 @@ class Motion:
 
     def peak_speed(self) -> Tensor:
         """(B,) on the CPU: a bound on how fast any pixel moves, in pixels per exposure."""
-        x, y = self.displacement.detach().unbind(1)
-        longest = torch.addcmul(x * x, y, y).amax((1, 2)).sqrt().float().cpu()
+        displacement = self.displacement.detach()
+        bands = (band.unbind(1) for band in displacement.split(band_rows(displacement), 2))
+        squares = torch.stack([torch.addcmul(x * x, y, y).amax((1, 2)) for x, y in bands])
+        longest = squares.amax(0).sqrt().float().cpu()
         require("displacement", longest)
         trail, tremor = (course.detach().diff().abs() * 64 for course in self.courses(64))
         return (trail * longest[:, None] + tremor).amax(1)
@@ -116,18 +118,12 @@ def _groups(counts: Tensor, singly: bool) -> list[tuple[Tensor | slice, int]]:
 
 def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
     """Composite the layers at each of `count` instants and average, a band of rows at a time."""
-    batch, _, _, width = sources[0].shape
+    batch, _, height, width = sources[0].shape
     # Each band's backward pass allocates a whole picture, so a gradient to the picture wants few bands.
     in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
     rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
     layers = [_bands(source, motion, count, rows, in_cache) for source, motion in zip(sources, motions, strict=True)]
-    means = (_composite(*band).mean(1) for band in zip(*layers, strict=True))
-    if (first := next(means)).requires_grad:
-        return torch.cat([first, *means], 2)
-    result = sources[0].new_empty(sources[0].shape)  # thousands of small bands kept apart would fragment the heap
-    for place, mean in zip(result.split(rows, 2), chain([first], means), strict=True):
-        place.copy_(mean)
-    return result
+    return joined((_composite(*band).mean(1) for band in zip(*layers, strict=True)), height)
 
 
 def _composite(seen: Tensor, *objects: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from unsmear.errors import UsageError
+from unsmear.physics.bands import by_bands
 from unsmear.physics.exposure import MOST_FRAMES, Motion, MovingObject, expose
 from unsmear.physics.filters import wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
@@ -93,16 +94,20 @@ class MotionBlur:
 
     def to_light(self, images: Tensor) -> Tensor:
         """What the exposure adds up, from sRGB values."""
-        given = self.settings(len(images))
-        light = _where(given["linear"] > 0, to_linear(images), images)
-        if not given["highlights"].any():
-            return light
-        clipped = ((images - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)).clamp(0, 1)
-        return light + spread(given["highlights"], images) * clipped
+        linear, highlights = (per_image(name, getattr(self, name), len(images)) for name in ("linear", "highlights"))
+
+        def convert(band: Tensor) -> Tensor:
+            light = _where(linear > 0, to_linear(band), band)
+            if not highlights.any():
+                return light
+            return light + spread(highlights, band) * ((band - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)).clamp(0, 1)
+
+        return by_bands(convert, images)
 
     def to_values(self, light: Tensor) -> Tensor:
         """sRGB values in [0, 1], from what the exposure added up."""
-        return _where(per_image("linear", self.linear, len(light)) > 0, to_srgb(light), light).clamp(0, 1)
+        linear = per_image("linear", self.linear, len(light)) > 0
+        return by_bands(lambda band: _where(linear, to_srgb(band), band).clamp(0, 1), light)
 
 
 def _where(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ Setting = float | Sequence[float] | Tensor
 
 def require(name: str, setting: Setting, low: float = -math.inf, high: float = math.inf) -> None:
     """Refuse a setting unless all of it is finite and within [low, high]."""
+    if _is_plainly_within(setting, low, high):
+        return
     try:
         values = torch.as_tensor(setting).detach().flatten()
     except (TypeError, ValueError, RuntimeError):
@@ -21,6 +23,17 @@ def require(name: str, setting: Setting, low: float = -math.inf, high: float = m
     if len(wrong):
         bounds = f"between {low:g} and {high:g}" if high < math.inf else f"finite and at least {low:g}"
         raise UsageError(f"{name} must be {bounds if low > -math.inf else 'finite'}, got {wrong[0].item():g}")
+
+
+def _is_plainly_within(setting: Setting, low: float, high: float) -> bool:
+    """A shortcut, since blurring one small crop checks dozens of settings."""
+    if isinstance(setting, Tensor) and setting.numel() and not setting.is_complex():
+        extremes = [each.item() for each in setting.detach().aminmax()]
+    elif isinstance(setting, int | float):
+        extremes = [setting]
+    else:
+        return False
+    return all(low <= each <= high and abs(each) < 2**63 for each in extremes)
 
 
 def require_range(name: str, bounds: tuple[float, float], low: float = -math.inf, high: float = math.inf) -> None:
@@ -40,9 +53,9 @@ def require_images(images: Tensor) -> None:
 def per_image(name: str, setting: Setting, count: int) -> Tensor:
     """The setting as `count` float32 values on the CPU, where branching on them does not stall an accelerator."""
     values = torch.as_tensor(setting, dtype=torch.float32, device="cpu").flatten()
-    if len(values) not in (1, count):
-        raise UsageError(f"{name} has {len(values)} entries for {count} images")
-    return values.expand(count)
+    if (given := values.numel()) not in (1, count):
+        raise UsageError(f"{name} has {given} entries for {count} images")
+    return values if given == count else values.expand(count)
 
 
 def spread(values: Tensor, images: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Imaging through the atmosphere: every scene point is moved by its own tilt and spread by its own kernel."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
@@ -13,10 +13,11 @@ from torch import Tensor
 from unsmear.errors import UsageError
 from unsmear.physics.aperture import Pupil, Sensor
 from unsmear.physics.atmosphere import Air
+from unsmear.physics.bands import by_bands, joined
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.seeds import Seed, generators
 from unsmear.physics.settings import require, require_images
-from unsmear.physics.varying_blur import Cells, blur, frequencies
+from unsmear.physics.varying_blur import Cells, blurred_bands, frequencies
 from unsmear.physics.warp import bicubic_loss, warp
 
 MAX_D_OVER_R0 = 30
@@ -124,10 +125,10 @@ class Turbulence:
         height, width = images.shape[-2:]
         rows, columns = (Cells(length, self.kernel_spacing, -(-self.kernel_size // 2)) for length in (height, width))
         with full_precision(images):
-            light = _by_bands(lambda band: to_linear(band.to(torch.promote_types(band.dtype, torch.float32))), images)
+            light = by_bands(lambda band: to_linear(band.to(torch.promote_types(band.dtype, torch.float32))), images)
             light = warp(light, self._tilt(air, height, width))
-            light = blur(light, self._transfers(air, rows, columns), rows, columns)
-            return _by_bands(lambda band: to_srgb(band).clamp(0, 1).to(images.dtype), light)
+            bands = blurred_bands(light, self._transfers(air, rows, columns), rows, columns)
+            return joined((to_srgb(band).clamp(0, 1).to(images.dtype) for band in bands), height)
 
     def _draw(self, rngs: Sequence[torch.Generator], device: torch.device) -> Air:
         return Air.draw(rngs, torch.full((len(rngs),), self.d_over_r0, dtype=torch.float32, device=device))
@@ -153,13 +154,6 @@ class Turbulence:
         ys, xs = rows.anchors(device) / self.aperture_px, columns.anchors(device) / self.aperture_px
         for coefficients in air.coefficients(pupil.order, ys, xs):
             yield sensor.transfer(pupil.spread(coefficients))
-
-
-def _by_bands(pointwise: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """On the CPU, temporaries the size of a large picture cost more to allocate than to compute."""
-    if images.device.type != "cpu":
-        return pointwise(images)
-    return torch.cat([pointwise(band) for band in images.split(max(1, 2**20 // images[:, :, 0].numel()), 2)], 2)
 
 
 def full_precision(images: Tensor) -> torch.autocast:

@@ -1,12 +1,14 @@
 """Convolution with a kernel that changes across the picture."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, pairwise
 
 import torch
 from torch import Tensor
+
+from unsmear.physics.bands import joined
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
     `transfers` yields one (B, columns.count + 1, len(fy), len(fx)) for each row of anchors. Only two rows are held at
     a time, so the work stays in cache and the kernels of a large picture never have to fit in memory together.
     """
+    return joined(blurred_bands(light, transfers, rows, columns), rows.length)
+
+
+def blurred_bands(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells) -> Iterator[Tensor]:
+    """The same, one row of cells at a time."""
     across = columns.mirrored(light.device)
     bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
     downward, rightward = rows.ramp(light)[:, None, None], columns.ramp(light)
@@ -69,10 +76,8 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
         tiles = torch.fft.irfft(torch.view_as_complex(top.lerp(bottom, downward)), columns.tile)
         return tiles.narrow(-1, columns.reach, columns.size)
 
-    blurred = []
-    for band, (above, below) in zip(bands, pairwise(transfers), strict=True):
+    for top, band, (above, below) in zip(range(0, rows.length, rows.size), bands, pairwise(transfers), strict=True):
         padded = light.index_select(2, band).flatten(0, 2).index_select(1, across).unflatten(0, (*light.shape[:2], -1))
         spectra = torch.fft.rfft2(padded.unfold(3, columns.tile, columns.size).transpose(2, 3))
         left, right = edge(spectra, above[:, :-1], below[:, :-1]), edge(spectra, above[:, 1:], below[:, 1:])
-        blurred.append(left.lerp(right, rightward).transpose(2, 3).flatten(3))
-    return torch.cat(blurred, 2)[..., : rows.length, : columns.length]
+        yield left.lerp(right, rightward).transpose(2, 3).flatten(3)[..., : rows.length - top, : columns.length]

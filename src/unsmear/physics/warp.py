@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unsmear.physics.bands import band_rows, joined
+
 
 def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     """Move (B, C, H, W) by `displacement` (B, 2, H, W), in pixels right and down: out(p) = images(p - displacement(p)).
@@ -14,10 +16,15 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     """
     height, width = images.shape[-2:]
     precise = images.to(torch.promote_types(images.dtype, torch.float32))
-    dx, dy = displacement.to(precise).unbind(1)
-    x = (torch.arange(width, device=images.device) + (1 - width) / 2 - dx).mul_(2 / width)
-    y = (torch.arange(height, device=images.device)[:, None] + (1 - height) / 2 - dy).mul_(2 / height)
-    return F.grid_sample(precise, torch.stack([x, y], -1), mode, "reflection", align_corners=False).to(images.dtype)
+    xs, ys = (torch.arange(side, device=images.device) + (1 - side) / 2 for side in (width, height))
+
+    def move(band: Tensor, band_ys: Tensor) -> Tensor:
+        dx, dy = band.to(precise).unbind(1)
+        grid = torch.stack([(xs - dx).mul_(2 / width), (band_ys[:, None] - dy).mul_(2 / height)], -1)
+        return F.grid_sample(precise, grid, mode, "reflection", align_corners=False).to(images.dtype)
+
+    rows = band_rows(images, displacement)
+    return joined(map(move, displacement.expand(-1, -1, height, width).split(rows, 2), ys.split(rows)), height)
 
 
 def bicubic_loss(frequencies: Tensor, deviation: Tensor) -> Tensor:
