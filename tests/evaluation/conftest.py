@@ -17,7 +17,7 @@ def pretrained():
 
 @pytest.fixture
 def sharp():
-    """Tall enough to be scored in two strips."""
+    """Tall enough to be scored in several tiles."""
     return torch.from_numpy(data.astronaut()[:301, 180:263]).permute(2, 0, 1) / 255
 
 

@@ -8,7 +8,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from unsmear.errors import UnsmearError
 from unsmear.evaluation.alignment import align
-from unsmear.evaluation.fidelity import channel_ssim, psnr, volume_ssim
+from unsmear.evaluation.fidelity import channel_ssim, psnr, volume_and_channel_ssim
 from unsmear.evaluation.protocols import Scorer
 
 
@@ -22,6 +22,7 @@ def test_psnr_and_channel_ssim_agree_with_scikit_image(blurred, sharp, channels)
     a, b = blurred[:channels], sharp[:channels]
     assert psnr(a, b) == pytest.approx(peak_signal_noise_ratio(b.numpy(), a.numpy(), data_range=1))
     assert channel_ssim(a, b) == pytest.approx(skimage_ssim(a, b)[0], abs=1e-9)
+    assert channel_ssim(a.mT, b.mT) == pytest.approx(skimage_ssim(a, b)[0], abs=1e-9)  # tiles side by side
 
 
 def test_volume_ssim_agrees_with_a_direct_3d_filter(blurred, sharp):
@@ -31,12 +32,13 @@ def test_volume_ssim_agrees_with_a_direct_3d_filter(blurred, sharp):
     mx, my, xx, yy, xy = (correlate(v, window / window.sum(), mode="nearest") for v in (x, y, x * x, y * y, x * y))
     c1, c2 = 2.55**2, 7.65**2
     expected = (2 * mx * my + c1) * (2 * (xy - mx * my) + c2) / ((mx**2 + my**2 + c1) * (xx - mx**2 + yy - my**2 + c2))
-    assert volume_ssim(blurred, sharp) == pytest.approx(expected.mean(), abs=1e-9)
+    both = expected.mean(), skimage_ssim(blurred, sharp)[0]
+    assert volume_and_channel_ssim(blurred, sharp) == pytest.approx(both, abs=1e-9)
 
 
 def test_equal_pictures_score_perfectly(sharp):
     assert psnr(sharp, sharp) == math.inf
-    assert (channel_ssim(sharp, sharp), volume_ssim(sharp, sharp)) == pytest.approx((1, 1))
+    assert volume_and_channel_ssim(sharp, sharp) == pytest.approx((1, 1))
 
 
 def test_alignment_recovers_a_known_shift_and_gain(sharp):

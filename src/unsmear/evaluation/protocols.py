@@ -9,7 +9,7 @@ from torch import Tensor
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.evaluation import fid, lpips
 from unsmear.evaluation.alignment import align
-from unsmear.evaluation.fidelity import SSIM_WINDOW, channel_ssim, psnr, volume_ssim
+from unsmear.evaluation.fidelity import SSIM_WINDOW, channel_ssim, psnr, volume_and_channel_ssim
 
 Scores = dict[str, float]
 
@@ -75,10 +75,11 @@ class Scorer:
         if self.protocol == "realblur":
             image, mask = align(image, sharp)
             return {"psnr": psnr(image, sharp, mask), "ssim": channel_ssim(image * mask, sharp * mask, mask)}
-        ratio, per_channel = psnr(image, sharp), channel_ssim(image, sharp)
         if self.protocol == "gopro":
-            return {"psnr": ratio, "ssim": volume_ssim(image, sharp), "ssim_per_channel": per_channel}
-        return {"psnr": ratio, "ssim": per_channel, "lpips": self._lpips.tiled(image[None], sharp[None]).item()}
+            volume, per_channel = volume_and_channel_ssim(image, sharp)
+            return {"psnr": psnr(image, sharp), "ssim": volume, "ssim_per_channel": per_channel}
+        distance = self._lpips.tiled(image[None], sharp[None]).item()
+        return {"psnr": psnr(image, sharp), "ssim": channel_ssim(image, sharp), "lpips": distance}
 
 
 def _as_8_bit_rgb(image: Tensor) -> Tensor:
