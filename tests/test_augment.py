@@ -149,3 +149,14 @@ def test_types_survive_in_a_pipeline(kind):
 def test_misuse_is_named(name, call):
     with pytest.raises(UsageError, match=f"^{name} "):
         call()
+
+
+@pytest.mark.parametrize("kind", [RandomMotionBlur, RandomTurbulence])
+def test_a_batch_is_the_same_whole_and_in_groups(kind, monkeypatch):
+    images = torch.rand(7, 3, 20, 24, generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(1)
+    whole = kind(p=0.6)(images)
+    assert 0 < sum(map(torch.equal, whole, images)) < 7
+    monkeypatch.setattr("unsmear.augment._SAMPLES_AT_ONCE_ON_CPU", 2 * images[0].numel())
+    torch.manual_seed(1)
+    torch.testing.assert_close(kind(p=0.6)(images), whole, rtol=0, atol=1e-4)

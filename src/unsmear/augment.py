@@ -32,6 +32,7 @@ from unsmear.physics.warp import warp
 __all__ = ["RandomMotionBlur", "RandomTurbulence"]
 
 _LABELS = (Mask, BoundingBoxes, KeyPoints)
+_SAMPLES_AT_ONCE_ON_CPU = 2**20  # a larger batch falls out of the cache, and takes twice as long a picture
 _Columns = dict[str, Tensor]  # one CPU value for each picture
 
 
@@ -73,13 +74,23 @@ class _RandomDegradation(v2.Transform, ABC):
         pixels = inpt.as_subclass(Tensor)
         # A clip's frames become channels, so that they share one degradation and its labels hold for them all.
         images = pixels.reshape(_count(inpt), -1, *params["size"])
-        rows = params["drawn"]["applied"].nonzero()[:, 0]
+        together = max(1, _SAMPLES_AT_ONCE_ON_CPU // images[0].numel()) if images.is_cpu else len(images)
+        groups = (slice(first, first + together) for first in range(0, len(images), together))
+        done = [self._apply(images[rows], _some(params["drawn"], rows)) for rows in groups]
+        result = torch.cat(done).reshape(pixels.shape)
+        return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result
+
+    def _apply(self, images: Tensor, drawn: _Columns) -> Tensor:
+        """Degrade the chosen pictures of a (B, C, H, W) batch of any sample type."""
+        if not len(rows := drawn["applied"].nonzero()[:, 0]):
+            return images
         white = 1 if images.is_floating_point() else torch.iinfo(images.dtype).max
         values = images if white == 1 else images.float() / white
-        degraded = self._degrade(values[rows], {name: column[rows] for name, column in params["drawn"].items()})
-        values = values.index_copy(0, rows.to(images.device), degraded)
-        result = (values if white == 1 else (values * white).round().to(images.dtype)).reshape(pixels.shape)
-        return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result
+        if len(rows) == len(images):
+            values = self._degrade(values, drawn)
+        else:
+            values = values.index_copy(0, rows.to(images.device), self._degrade(values[rows], _some(drawn, rows)))
+        return values if white == 1 else (values * white).round_().to(images.dtype)
 
     @abstractmethod
     def _draw(self, seeds: list[int], height: int, width: int) -> _Columns: ...
@@ -151,7 +162,7 @@ class RandomTurbulence(_RandomDegradation):
     def _follow(self, label: Any, params: dict[str, Any]) -> Any:
         if not label.numel():
             return label
-        drawn = {name: column[_owners(label, params)] for name, column in params["drawn"].items()}
+        drawn = _some(params["drawn"], _owners(label, params))
         canvas = torch.empty((), device=label.device).expand(len(drawn["seed"]), 1, *params["size"])
         unit = replace(self._strongest, d_over_r0=1).displacement(canvas, drawn["seed"].tolist())
         tilt = unit * spread(drawn["applied"] * drawn["d_over_r0"] ** (5 / 6), unit)
@@ -163,6 +174,10 @@ class RandomTurbulence(_RandomDegradation):
             moved = (moved if values.is_floating_point() else moved.round()).to(values.dtype)
         result = tv_tensors.wrap(moved, like=label)
         return v2.functional.clamp_bounding_boxes(result) if isinstance(label, BoundingBoxes) else result
+
+
+def _some(drawn: _Columns, rows: slice | Tensor) -> _Columns:
+    return {name: column[rows] for name, column in drawn.items()}
 
 
 def _count(picture: Any) -> int:
