@@ -23,7 +23,15 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch and OpenCV have no class of their own for this on every device."""
+    signs = ("out of memory", "DefaultCPUAllocator", "Insufficient memory")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 def cause(error: BaseException) -> str:
     """Why it failed, in one line that does not repeat the file's name."""
+    if is_out_of_memory(error) and not isinstance(error, UnsmearError):
+        return "there is not enough memory"
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return " ".join(text.split()) or type(error).__name__

@@ -79,6 +79,14 @@ def test_a_full_disk_is_named_and_leaves_the_old_output_and_no_debris(cli, words
     assert written() == whole
 
 
+def test_a_full_disk_is_named_in_training(cli, patch):
+    Image.fromarray(patch).save("in/b.png")
+    words = "train motion in -o out --batch 2 --crop 32 --width 0.125 --device cpu --quiet"
+    with room_for(2000):
+        done = cli(*words.split())
+    assert (done.code, done.err) == (1, "error: cannot write out/checkpoint.pt: File too large\n")
+
+
 def test_stack_names_a_read_only_folder_before_any_work(cli, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: str(path) != "out")  # permissions do not bind root
     done = cli("stack", "a.ser", "-o", "out/b.png")
@@ -91,7 +99,7 @@ def test_opencv_out_of_memory_gets_one_line(cli, monkeypatch):
 
     monkeypatch.setattr("unsmear.jobs.stack.fuse", exhausted)
     done = cli("stack", "a.ser", "-o", "out/b.png")
-    assert (done.code, done.err.count("\n"), "memory" in done.err) == (1, 1, True)
+    assert (done.code, done.err.count("\n"), "not enough memory" in done.err) == (1, 1, True)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda stop: stop.name)

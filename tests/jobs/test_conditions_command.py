@@ -52,6 +52,17 @@ def test_gopro_all_gives_the_papers_blur_sharp_frame_and_condition(cli, gopro_al
     assert (again.code, again.err.count("exists and was kept")) == (1, 2)
 
 
+def test_an_interrupted_exposure_is_finished_and_another_picture_is_kept(cli, gopro_all, frames, tmp_path):
+    words = ["conditions", gopro_all, "-o", out := tmp_path / "out", "--no-refine"]
+    cli(*words)
+    for condition in list(out.rglob("*.npy")):
+        condition.unlink()
+    save(frames[0], theirs := out / "blur/train/GOPR0001_03_00/000002.png")
+    assert f"{theirs} exists and was kept" in cli(*words).err
+    assert names(out / "conditions") == ["train/GOPR0001_03_00/000001.npy"]
+    assert np.array_equal(Image.open(theirs), frames[0])
+
+
 def test_exposures_can_follow_a_published_set(gopro_all, frames, tmp_path):
     for side in ("blur", "sharp"):
         for name, index in (("000040", 0), ("000041", 3)):  # the first has no frames before it

@@ -147,9 +147,12 @@ def test_a_run_stopped_in_its_last_validation_gets_its_model_on_resuming(picture
     assert (done.code, "budget was spent at step 2" in done.err, unsmear.load(tmp_path).card["steps"]) == (0, True, 2)
 
 
-def test_running_out_of_memory_gets_one_line(pictures, tmp_path, cli, monkeypatch):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+def test_running_out_of_memory_gets_one_line(pictures, tmp_path, cli, monkeypatch, error):
     def exhausted(*_):
-        raise torch.OutOfMemoryError
+        raise error
 
     monkeypatch.setattr(Trainer, "learn", exhausted)
     done = cli("train", "motion", pictures, "-o", tmp_path, *TINY_WORDS)
@@ -170,8 +173,14 @@ def test_a_stored_run_of_format_1_resumes(pictures, tmp_path):
     torch.testing.assert_close(tuned.state_dict(), stored["average"], atol=2e-3, rtol=0, check_stride=False)
 
 
-def test_a_damaged_checkpoint_is_named(pictures, tmp_path, cli):
-    (tmp_path / "checkpoint.pt").write_bytes(b"PK\3\4 cut short")
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_damaged_checkpoint_is_named(pictures, tmp_path, cli, cut):
+    data = bytearray(Path(__file__).with_name("format-1.pt").read_bytes())
+    largest = max(
+        torch.load(Path(__file__).with_name("format-1.pt"))["average"].values(), key=torch.numel
+    ).untyped_storage()
+    data[data.index(bytes(largest.tolist()))] ^= 1
+    (tmp_path / "checkpoint.pt").write_bytes(data[:999] if cut else data)
     done = cli("train", "motion", pictures, "-o", tmp_path, "--resume")
     assert (done.code, "checkpoint.pt: not a readable checkpoint" in done.err) == (1, True)
 

@@ -21,7 +21,7 @@ from unsmear.cli.restore import restore
 from unsmear.cli.simulate import simulate
 from unsmear.cli.stack import stack
 from unsmear.cli.train import train
-from unsmear.errors import UnsmearError, UsageError, cause
+from unsmear.errors import UnsmearError, UsageError, cause, is_out_of_memory
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
@@ -74,7 +74,9 @@ def main(arguments: list[str] | None = None) -> None:
         logging.getLogger(codec).setLevel(logging.CRITICAL)
     try:
         app(arguments, prog_name="unsmear")
-    except (UnsmearError, OSError) as error:
+    except Exception as error:
+        if not (isinstance(error, UnsmearError | OSError) or is_out_of_memory(error)):
+            raise
         file = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         say(f"error: {file}{cause(error)}", "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -9,8 +9,8 @@ import numpy as np
 from unsmear.data.condition_edits import edit_field
 from unsmear.data.conditions import find_conditions
 from unsmear.errors import UnsmearError, UsageError
-from unsmear.jobs.plan import exists
-from unsmear.media.files import atomic
+from unsmear.jobs.plan import require_writable
+from unsmear.media.drafts import atomic
 from unsmear.models.reblurrers import FULL_MAGNITUDE
 from unsmear.physics.motion_field import MotionField
 from unsmear.physics.seeds import derive
@@ -48,8 +48,7 @@ def check_plot_path(output: str | Path, overwrite: bool) -> Path:
     output = Path(output)
     if output.suffix.lower() != ".svg":
         raise UsageError(f"plot must name an .svg file, not {output.name}")
-    if output.exists() and not overwrite:
-        raise UnsmearError(exists(output))
+    require_writable(output, overwrite)
     return output
 
 

@@ -13,7 +13,7 @@ from unsmear.jobs.batch import Outcome
 from unsmear.jobs.exposures import Exposer, choose_flow, read_image
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.pairs import require_apart
-from unsmear.jobs.plan import exists
+from unsmear.jobs.plan import require_writable
 from unsmear.media.files import find_pictures
 from unsmear.media.read import read_picture
 from unsmear.models.devices import choose_device
@@ -106,8 +106,7 @@ def _one_each(
         try:
             if target in written:
                 raise UnsmearError(f"its output, {target}, is also that of another picture")
-            if target.exists() and not overwrite:
-                raise UnsmearError(exists(target))
+            require_writable(target, overwrite)
             write(target)
             written.add(target)
             yield Outcome(source, target)

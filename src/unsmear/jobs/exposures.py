@@ -17,7 +17,7 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.pairs import SIDES, require_apart
-from unsmear.jobs.plan import exists
+from unsmear.jobs.plan import exists, require_writable
 from unsmear.media import convert
 from unsmear.media.files import find_pictures
 from unsmear.media.picture import Picture
@@ -152,14 +152,21 @@ class Exposer:
     def _write(self, clip: _Clip, name: str, window: list[Tensor], depth: type) -> Outcome:
         pictures = [self.output / side / name for side in SIDES]
         target = self.output / FOLDER / condition_name(name)
-        if not self.overwrite and (kept := next((path for path in (target, *pictures) if path.exists()), None)):
-            return Outcome(clip.path, target, exists(kept))
+        if target.exists() and not self.overwrite:
+            return Outcome(clip.path, target, exists(target))
+        require_writable(target, self.overwrite)
         frames = [frame[None].to(self.device) for frame in window]
-        sharp, field = frames[len(frames) // 2], accumulated_field(frames, self.flow)
+        sharp = frames[len(frames) // 2]
+        made = [Picture.from_tensor(image[0], depth) for image in (accumulated_blur(frames, self.linear), sharp)]
+        for path, picture in zip(pictures, made, strict=True):
+            # The condition is written last, so an interrupted run leaves these very pictures without it.
+            if path.exists() and not self.overwrite and not np.array_equal(_read(path).pixels, picture.pixels):
+                return Outcome(clip.path, target, exists(path))
+        field = accumulated_field(frames, self.flow)
         if self.refine:
             field = fit_field(sharp, accumulated_blur(frames), field)
-        for path, image in zip(pictures, (accumulated_blur(frames, self.linear), sharp), strict=True):
-            write_picture(Picture.from_tensor(image[0], depth), path)
+        for path, picture in zip(pictures, made, strict=True):
+            write_picture(picture, path)
         field.save(target)
         return Outcome(clip.path, target)
 

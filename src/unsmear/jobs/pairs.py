@@ -19,7 +19,6 @@ from unsmear.data.sample import Degraded, Distribution
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.simulate import as_light
 from unsmear.media import convert
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
@@ -96,7 +95,7 @@ def make_pairs(
             missing = folder.missing(name, digest := _digest(path), variants)
             kept += variants - len(missing)
             if missing:
-                picture = convert.on_white(convert.with_straight_alpha(as_light(read_picture(path))))
+                picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
                 images, losses = picture.tensor()[None].clamp(0, 1).to(chosen), picture.metadata.losses
             for variant in missing:
                 own = derive(seed, name, variant)

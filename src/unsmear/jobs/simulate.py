@@ -19,7 +19,6 @@ from unsmear.jobs.batch import Outcome, process_pictures
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import Task, plan_outputs
 from unsmear.media import convert
-from unsmear.media.convert import as_light
 from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
@@ -116,7 +115,7 @@ class _Simulation:
 
     def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:
         [picture] = pictures
-        sharp = as_light(picture)
+        sharp = convert.as_light(picture)
         [image] = self.images([sharp.tensor()])
         progress(1)
         return [picture if torch.equal(image.cpu(), sharp.tensor()) else sharp.with_tensor(image)]
@@ -197,7 +196,7 @@ def _run(task: Task, simulation: _Simulation, frames: int | None, rate: float, p
 
 
 def _held_still(path: Path, frames: int, rate: float) -> tuple[Iterator[Frame], list[str]]:
-    picture = convert.with_straight_alpha(as_light(read_picture(path)))
+    picture = convert.with_straight_alpha(convert.as_light(read_picture(path)))
     losses = list(picture.metadata.losses)
     if picture.pixels.itemsize > 1:
         losses.append("its samples became 8 bits")

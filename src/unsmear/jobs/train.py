@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from unsmear.errors import UnsmearError, UsageError, needs_extra
-from unsmear.media.files import remove_drafts
+from unsmear.media.drafts import remove_drafts
 from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
 from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
@@ -72,6 +72,8 @@ def train(
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
     accelerator = Accelerator(cpu=chosen.type == "cpu", mixed_precision="no")  # the trainer autocasts
+    if accelerator.device.type != chosen.type:  # accelerate keeps the first device of a process for good
+        raise UsageError(f"device cannot change from {accelerator.device.type} to {chosen.type}: start a new process")
     if accelerator.num_processes > 1:
         atexit.register(_leave_process_group)
     for size in (applied.batch, *(phase.batch for phase in applied.phases)):

@@ -5,9 +5,6 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from unsmear.media.drafts import atomic as atomic
-from unsmear.media.drafts import remove_drafts as remove_drafts
-
 WRITABLE = {
     ".jpg": "JPEG",
     ".jpeg": "JPEG",

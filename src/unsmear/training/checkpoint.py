@@ -1,6 +1,7 @@
 """A run's settings, and the one file from which it resumes."""
 
 import math
+import zipfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 
 from unsmear.errors import UnsmearError, UsageError, cause
-from unsmear.media.files import atomic
+from unsmear.media.drafts import atomic
 from unsmear.training.recipe import Recipe
 from unsmear.training.recipes import RECIPES
 
@@ -70,7 +71,10 @@ class Settings:
 
 def save_checkpoint(run: Path, settings: Settings, state: dict[str, Any]) -> None:
     with atomic(run / CHECKPOINT) as draft, draft.open("wb") as file:
-        torch.save({"unsmear_format": FORMAT_VERSION, "settings": asdict(settings), **state}, file)
+        try:
+            torch.save({"unsmear_format": FORMAT_VERSION, "settings": asdict(settings), **state}, file)
+        except RuntimeError as error:  # after a failed write, closing the archive fails too, and hides why
+            raise error.__context__ or error from None
 
 
 def load_checkpoint(run: Path) -> tuple[Settings, dict[str, Any]]:
@@ -78,10 +82,13 @@ def load_checkpoint(run: Path) -> tuple[Settings, dict[str, Any]]:
     if not path.is_file():
         raise UsageError(f"{run} has no checkpoint to resume")
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch writes checksums, but does not read them
+                raise ValueError("it does not match its checksums")
         state = torch.load(path, map_location="cpu", weights_only=True)
-        version = state["unsmear_format"]
+        version, settings = state["unsmear_format"], state["settings"]
     except Exception as error:  # damage surfaces from zip, pickle and torch alike
         raise UnsmearError(f"{path}: not a readable checkpoint: {cause(error)[:200]}") from error
     if version > FORMAT_VERSION:
         raise UnsmearError(f"{path}: checkpoint format {version} needs a newer unsmear")
-    return Settings(**state["settings"]), state
+    return Settings(**settings), state

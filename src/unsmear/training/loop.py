@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from unsmear.errors import UnsmearError
+from unsmear.errors import UnsmearError, is_out_of_memory
 from unsmear.models.tiler import Progress
 from unsmear.models.weights import save
 from unsmear.training.batches import Share, batches
@@ -48,7 +48,9 @@ class Loop:
     def __call__(self) -> None:
         try:
             self._train()
-        except torch.OutOfMemoryError as error:
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, torch.OutOfMemoryError) or is_out_of_memory(error)):
+                raise
             raise UnsmearError(
                 f"{self.trainer.accelerator.device} ran out of memory: start again with a smaller --batch or --crop"
             ) from error
