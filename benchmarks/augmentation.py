@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 from statistics import mean, stdev
 
-from conditions import read
+from scenes import read
 
 import unsmear
 from unsmear.data.layouts import find_pairs

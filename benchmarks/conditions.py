@@ -11,18 +11,14 @@ from statistics import mean
 
 import numpy as np
 import torch
+from scenes import read
 
 from unsmear import MotionBlur, MotionField, fit_field
 from unsmear.data.layouts import find_pairs
 from unsmear.evaluation.fidelity import psnr
-from unsmear.media.read import read_picture
 from unsmear.models.raft import Raft
 from unsmear.physics.accumulation import accumulated_blur, accumulated_field
 from unsmear.physics.flow import optical_flow
-
-
-def read(path):
-    return read_picture(path).tensor()[None].contiguous()
 
 
 def flow_error(folder, flow):

@@ -20,13 +20,12 @@ def centroids(picture):
     return POINTS + torch.stack([cells.sum(1) @ offsets, cells.sum(2) @ offsets], 1) / cells.sum((1, 2))[:, None]
 
 
-def measure(d_over_r0):
+def measure(augment, pictures=PICTURES):
     """For each point, how far its light moved, and how far that light is from its keypoint."""
     dots = torch.zeros(1, CELLS * CELL, CELLS * CELL)
     dots[0, POINTS[:, 1], POINTS[:, 0]] = 1
-    augment = RandomTurbulence((d_over_r0, d_over_r0), sampling=2)
     moved, missed = [], []
-    for _ in range(PICTURES):
+    for _ in range(pictures):
         picture, keypoints = augment(dots, KeyPoints(POINTS.float(), canvas_size=dots.shape[1:]))
         moved.append((centroids(picture) - POINTS).norm(dim=1))
         missed.append((centroids(picture) - keypoints).norm(dim=1))
@@ -37,5 +36,5 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     print(f"{PICTURES * len(POINTS)} points: D/r₀; point moved, RMS; keypoint to the light's centroid, RMS and worst")
     for strength in (1, 2, 3, 5):
-        moved, missed = measure(strength)
+        moved, missed = measure(RandomTurbulence((strength, strength), sampling=2))
         print(f"{strength} {moved.square().mean() ** 0.5:.1f} {missed.square().mean() ** 0.5:.2f} {missed.max():.2f}")

@@ -1,23 +1,20 @@
-"""Score `vardiff` beside its starting point, measure what its latent and its uncertainty are worth, and time it.
+"""Score `vardiff` beside its starting point, and measure what its latent and its uncertainty are worth.
 
-python benchmarks/vardiff.py PAIRS [--model FILE] [--skip-scores] [--skip-timing]
+python benchmarks/vardiff.py PAIRS [--model FILE]
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import torch
 from scipy.stats import spearmanr
-from timing import fastest
 
 import unsmear
 from unsmear.data.layouts import find_pairs
 from unsmear.evaluation.fidelity import psnr
 from unsmear.evaluation.lpips import LPIPS
 from unsmear.media.read import read_picture
-from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.physics.filters import gaussian_blur
 
 
@@ -53,29 +50,9 @@ def scores(folder, name):
         print(f"  rank correlation of {label} with the error: {pixel:.2f} by pixel, {local:.2f} pooled over 2 px")
 
 
-def timing(name, side=32):
-    """Untrained weights take as long as trained ones. The picture is small so that all 1000 steps can be run."""
-    image, model, paper = torch.rand(3, side, side), unsmear.load(name), ATVarDiff().eval()
-    paper.to(memory_format=torch.channels_last)
-    [ours] = fastest([partial(unsmear.restore, image, model=model)], 5)
-    [theirs] = fastest([partial(unsmear.restore, image, model=paper)], 1)
-    print(f"{side}×{side}: vardiff {ours:.1f} ms, at-vardiff {theirs / 1000:.1f} s, {theirs / ours:.0f}×")
-    image = torch.rand(3, 256, 256)
-    jobs = partial(unsmear.restore, image, model=model), partial(unsmear.restore, image, model=paper, steps=5)
-    ours, theirs = fastest(jobs, 2)
-    print(
-        f"256×256: vardiff {ours:.0f} ms, 5 steps of at-vardiff {theirs:.0f} ms; for 1000, {200 * theirs / ours:.0f}×"
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", type=Path)
     parser.add_argument("--model", default="vardiff")
-    parser.add_argument("--skip-scores", action="store_true")
-    parser.add_argument("--skip-timing", action="store_true")
     arguments = parser.parse_args()
-    if not arguments.skip_scores:
-        scores(arguments.pairs, arguments.model)
-    if not arguments.skip_timing:
-        timing(arguments.model)
+    scores(arguments.pairs, arguments.model)

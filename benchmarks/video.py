@@ -1,47 +1,22 @@
-"""Turbulence video: frames a second from file to file, and steadiness and sharpness on real clips.
+"""Steadiness and sharpness of turbulence video on real clips.
 
-    python benchmarks/video.py speed [--size 1920 1080] [--device cuda]
-    python benchmarks/video.py quality CLIP...
+    python benchmarks/video.py CLIP...
 
 A CLIP is a folder that holds frames/, and target_masks/ if something moves in it.
 """
 
 import argparse
 import tempfile
-import time
-from fractions import Fraction
 from pathlib import Path
 
 import cv2
-import skimage.data
 import torch
+from scenes import save_video
 
 import unsmear
 from unsmear.media.files import find_pictures
 from unsmear.media.read import read_picture
-from unsmear.media.video import Frame, open_video
-from unsmear.media.video_output import write_video
-
-PERIOD = Fraction(1, 25)
-
-
-def save(path, images):
-    write_video(path, (Frame(image, index * PERIOD, PERIOD) for index, image in enumerate(images)))
-    return path
-
-
-def speed(folder, size, settings):
-    scene = torch.from_numpy(cv2.resize(skimage.data.coffee(), size)).permute(2, 0, 1)[None] / 255
-    frames = [frame[0] for frame in unsmear.Turbulence(d_over_r0=3, kernel_spacing=128).stream([scene] * 10, 0)] * 4
-    clip = save(folder / "clip.mp4", frames)
-    unsmear.restore(frames[0], **settings)  # loads the model
-    wall, processor = time.perf_counter(), time.process_time()
-    [outcome] = unsmear.restore_files(clip, **settings)
-    wall, processor = time.perf_counter() - wall, time.process_time() - processor
-    print(outcome.error or outcome.note or "restored")
-    print(
-        f"{len(frames) / wall:.1f} frames a second, {1000 * processor / len(frames):.0f} ms of CPU a frame, with H.264"
-    )
+from unsmear.media.video import open_video
 
 
 def sharpness(image):
@@ -60,7 +35,7 @@ def centre(image, background):
 
 def quality(folder, clip, settings):
     before = torch.stack([read_picture(path).tensor() for path in find_pictures(clip / "frames")])
-    restored = unsmear.restore(save(folder / f"{clip.name}.mkv", before), **settings)  # lossless
+    restored = unsmear.restore(save_video(folder / f"{clip.name}.mkv", before), **settings)  # lossless
     after = torch.stack([frame.image for frame in open_video(restored).frames()])
     was, now = (255 * float(video.diff(dim=0).abs().mean()) for video in (before, after))
     print(f"{clip.name}: frame-to-frame change {was:.2f} → {now:.2f} levels ({was / now:.1f}×)")
@@ -83,9 +58,7 @@ def quality(folder, clip, settings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["speed", "quality"])
-    parser.add_argument("clips", type=Path, nargs="*")
-    parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
+    parser.add_argument("clips", type=Path, nargs="+")
     parser.add_argument("--scale", type=float, help="by default, the command's own")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
@@ -93,7 +66,5 @@ if __name__ == "__main__":
         {"scale": arguments.scale} if arguments.scale else {}
     )
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.part == "speed":
-            speed(Path(scratch), arguments.size, chosen)
         for each in arguments.clips:
             quality(Path(scratch), each, chosen)
