@@ -2,8 +2,8 @@
 
     python benchmarks/motion_data.py PHOTOS REAL_PAIRS UNSEEN_PHOTOS WORK [--tests PAIRS...]
 
-Each arm continues the same weights for the same steps. Choose by the first two columns: simulated blur on UNSEEN_PHOTOS,
-and the real pairs that training holds out. Whatever is finished in WORK is kept.
+Each arm continues the same weights for the same steps. Choose by the first two columns: simulated blur on
+UNSEEN_PHOTOS, and the real pairs that training holds out. Whatever is finished in WORK is kept.
 """
 
 import argparse

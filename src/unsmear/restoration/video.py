@@ -1,7 +1,7 @@
 """Restoring a clip frame by frame, with one choice of model and scale, so that the result does not flicker."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import tee
 
 import cv2
 import numpy as np
@@ -20,12 +20,20 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
     """Float32 (C, H, W) CPU frames to as many restored ones, lazily. `restorer` should be `held`."""
     if restorer.strength == 0:
         return iter(frames)
-    if shimmering and restorer.strength < 1:
-        frames, ahead = tee(frames)
-        frames = (a.lerp(b, restorer.strength) for a, b in zip(frames, still_shimmer(ahead), strict=True))
-    elif shimmering:
-        frames = still_shimmer(frames)
+    if shimmering:
+        frames = still_shimmer(frames) if restorer.strength == 1 else _partly_stilled(frames, restorer.strength)
     return _without_flicker(frames, restorer)
+
+
+def _partly_stilled(frames: Iterable[Tensor], strength: float) -> Iterator[Tensor]:
+    waiting: deque[Tensor] = deque()  # itertools.tee would free them only dozens at a time
+
+    def remembered() -> Iterator[Tensor]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame
+
+    return (waiting.popleft().lerp(stilled, strength) for stilled in still_shimmer(remembered()))
 
 
 def _without_flicker(frames: Iterable[Tensor], restorer: Restorer) -> Iterator[Tensor]:
