@@ -83,7 +83,7 @@ def test_the_estimators_work_does_not_grow_with_the_picture(photo):
     estimator.register_forward_pre_hook(lambda _, inputs: patches.append(len(inputs[0])))
     for tiles in (2, 5):
         diagnose(estimator, batch(np.tile(photo, (tiles, tiles, 1))))
-    assert len(patches) == 2
+    assert len(patches) == 4
     assert max(patches) <= 48
 
 

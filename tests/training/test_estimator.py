@@ -7,7 +7,10 @@ import torch
 
 import unsmear
 from unsmear.data.random_blur import WIDE
+from unsmear.models.estimator import Estimator
+from unsmear.models.weights import save
 from unsmear.physics.defocus import defocus
+from unsmear.training import judging
 from unsmear.training.batches import batches
 from unsmear.training.recipes import ESTIMATOR
 from unsmear.training.sources import find_sources
@@ -19,6 +22,22 @@ def test_a_short_run_learns_and_leaves_an_estimator(pictures, tmp_path):
     model = unsmear.load(unsmear.train("estimator", pictures, tmp_path, say=lines.append, **settings))
     assert model.architecture == "estimator"
     assert model.card["validation"]["width_error"] < float(lines[1].split()[-1])
+
+
+def test_the_judge_learns_resumes_exactly_and_leaves_the_patch_network_alone(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(judging, "_MEMORY", 16)
+    monkeypatch.setattr(judging, "_RECALLED", 16)
+    untaught, lines = unsmear.load("estimator"), []
+    untaught.judge = Estimator().judge
+    save(untaught, start := tmp_path / "start.safetensors")
+    settings = {"start": start, "batch": 4, "crop": 64}
+    unsmear.train("judge", pictures, tmp_path / "whole", steps=20, say=lines.append, **settings)
+    unsmear.train("judge", pictures, tmp_path / "parts", steps=10, **settings)
+    unsmear.train("judge", pictures, tmp_path / "parts", steps=20, resume=True)
+    whole, parts = (unsmear.load(tmp_path / run) for run in ("whole", "parts"))
+    torch.testing.assert_close(whole.state_dict(), parts.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(whole.net.state_dict(), untaught.net.state_dict(), atol=0, rtol=0)
+    assert whole.card["validation"]["width_error"] < float(lines[1].split()[-1])
 
 
 def test_repeated_batches_resume_in_the_middle(pictures):

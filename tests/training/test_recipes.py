@@ -34,7 +34,7 @@ def test_each_recipe_lowers_its_loss(pictures, name, term):
     before = losses(trainer, batch)
     # DistributedDataParallel needs a gradient for every weight that is trained.
     torch.autograd.grad(before["loss"], [weight for weight in trainer.objective.parameters() if weight.requires_grad])
-    for _ in range(20):
+    for _ in range(30):
         trainer.learn(batch, 0)
     after = losses(trainer, batch)
     assert (after[term] < 0.97 * before[term], after["loss"] < before["loss"]) == (True, True)

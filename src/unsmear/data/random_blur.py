@@ -11,6 +11,7 @@ from unsmear.data.footage import CLEAN, Footage
 from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.random_turbulence import TurbulenceDistribution
 from unsmear.data.sample import Degraded, Dice, records
+from unsmear.data.scenery import with_backdrop, with_shallow_focus
 from unsmear.physics.defocus import WIDTH_PER_DIAMETER, defocus
 from unsmear.physics.filters import gaussian_blur, wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
@@ -22,7 +23,8 @@ Degrade = Callable[[Tensor, Sequence[int]], Degraded]
 
 SHARPEST = 1.2  # the width of a photograph's finest edges, in pixels
 _CAUSES = ("motion", "turbulence", "focus", "ripple", "none")
-_WIDEST = 22  # pixels; anything wider fills a patch, and is read from a reduced picture
+_SHALLOW = (0.4, 0.05, 0, 0, 1)  # by cause: long lenses focus on infinity
+_LEAST_SUBJECT = 0.025  # of a picture's edges
 _FWHM = 2.355  # of a Gaussian, over its σ
 _CAMERA = Footage(
     flat=0.01, backdrop=0, noise=(0.0005, 0.025), sharpened=0.25, jpeg_quality=(30, 97), captions=0.12, sharp=0
@@ -40,7 +42,10 @@ class BlurDistribution:
     defocused: float = 0.08
     rippled: float = 0.15  # weak turbulence, which bends edges more than it blurs them
     enlarged: float = 0.28  # of the blurred; this is how blur grows far wider than any restorer reaches
+    shallow: float = 0.0  # of the sharp ones, and fewer of the rest: a subject before a defocused background
+    backdrop: float = 0.0
     enlargement: tuple[float, float] = (1.1, 4.5)  # log-uniform
+    widest: float = 22  # pixels after enlargement; anything wider fills a patch
     disc: tuple[float, float] = (3, 24)  # pixels across, log-uniform
     motion: MotionDistribution = MotionDistribution(  # noqa: RUF009 (it is frozen)
         length=(2.5, 44), objects=0.1, night=0.04, footage=replace(_CAMERA, haze=0.25, noise=(0.0005, 0.015))
@@ -61,6 +66,10 @@ class BlurDistribution:
         causes = torch.bucketize(
             dice.uniform(), torch.tensor([self.moved, self.turbulent, self.defocused, self.rippled]).cumsum(0)
         )
+        blurred, own_width = causes < _CAUSES.index("none"), _own_width(grey)
+        grey, shallow = self._composed(grey, seeds, torch.tensor(_SHALLOW)[causes])
+        # At a camera's full size even a sharp subject is soft, and only the far softer background tells.
+        grey = gaussian_blur(grey, (shallow & ~blurred) * Dice(seeds, "full size").uniform(-0.8, 1.4).clamp(min=0))
         degraded, target, width, streak = grey.clone(), grey.clone(), *torch.zeros(2, len(seeds))
         degradations: list[Degrade] = [self.motion, self.turbulence, self._missed_focus, _rippled, _in_focus]
         for cause, degrade in enumerate(degradations):
@@ -71,21 +80,31 @@ class BlurDistribution:
                 width[rows] = _FWHM * sizes[:, 1]
                 (streak if _CAUSES[cause] in ("motion", "none") else width)[rows] = sizes[:, 0]
 
-        blurred = causes < _CAUSES.index("none")
         factor = torch.where(blurred & dice.chance(self.enlarged), dice.log_uniform(*self.enlargement), 1)
-        factor = factor.minimum(_WIDEST / width).clamp(min=1)
+        factor = factor.minimum(self.widest / width).clamp(min=1)
         for row in (factor > 1).nonzero()[:, 0].tolist():
             for pictures in (degraded, target):
                 pictures[row] = _enlarged(
                     pictures[row], factor[row].item(), "bicubic" if seeds[row] % 3 else "bilinear"
                 )
         parameters = records(
-            width_px=torch.hypot(width, _own_width(grey)) * factor,
+            width_px=torch.hypot(width, own_width) * factor,
             streak_px=streak * factor,
             cause=[_CAUSES[cause] for cause in causes],
         )
         copy = _COPY.record(Degraded(degraded, target, parameters), target, dice.seeds())
         return Degraded(copy.degraded.expand_as(images), copy.target.expand_as(images), copy.parameters)
+
+    def _composed(self, grey: Tensor, seeds: Sequence[int], odds: Tensor) -> tuple[Tensor, Tensor]:
+        """The scenes, and which of them have a defocused background."""
+        dice, scene = Dice(seeds, "composition"), grey.clone()
+        shallow = dice.uniform() < self.shallow * odds
+        for chosen, compose in (shallow, with_shallow_focus), (dice.chance(self.backdrop) & ~shallow, with_backdrop):
+            if len(rows := chosen.nonzero()[:, 0]):
+                scene[rows] = compose(grey[rows], [seeds[row] for row in rows.tolist()])
+        edges = F.pad(grey.diff(dim=3).abs(), (0, 1))
+        subject = (edges * ((scene - grey).abs() < 1e-4)).sum((1, 2, 3)) > _LEAST_SUBJECT * edges.sum((1, 2, 3))
+        return torch.where(spread(subject, grey) > 0, scene, grey), shallow & subject.cpu()
 
     def _missed_focus(self, images: Tensor, seeds: Sequence[int]) -> Degraded:
         scene, disc = _CAMERA.scene(images, seeds), Dice(seeds, "focus").log_uniform(*self.disc)
@@ -135,3 +154,17 @@ def _own_width(grey: Tensor) -> Tensor:
 
 
 WIDE = BlurDistribution()
+# For judging whole pictures, in which parts differ.
+SCENES = replace(
+    WIDE,
+    moved=0.29,
+    turbulent=0.28,
+    defocused=0.05,
+    rippled=0.08,
+    shallow=0.45,
+    backdrop=0.2,
+    enlarged=0.33,
+    widest=50,
+    turbulence=replace(WIDE.turbulence, footage=replace(_CAMERA, captions=0.4)),
+    motion=replace(WIDE.motion, length=(3, 56), objects=0.5, tripod=0.65),
+)

@@ -51,6 +51,7 @@ class TurbulenceDistribution:
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
     warped_first: float = 0.6  # before the blur, not after it
     linear: float = 0.6  # blurred in linear light, not in sRGB values
+    target_sways: bool = True  # one frame cannot reveal its slow sway, and under L1 a hedge against it is a blur
     footage: Footage = Footage()  # noqa: RUF009 (it is frozen)
     optics: Turbulence | None = None
 
@@ -99,8 +100,8 @@ class TurbulenceDistribution:
         x = blur(torch.where(linear, to_linear(x), x), transfers, rows, columns)
         x = torch.where(linear, to_srgb(x), x)
         x = _warp_some(x, _jittered(shift * spread(~first, x), drawn, seeds), ~first | (drawn["jitter"] > 0))
-        # One frame cannot reveal its slow sway. A target that keeps it trains a sharp answer, not a hedge.
-        return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
+        target = warp(scene, sway) if self.target_sways else scene
+        return Degraded(x, target, records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
 
     def _draw(self, dice: Dice) -> Drawn:
         """Lengths are in pixels. `sway`, `ripple` and `jitter` are standard deviations of the displacement."""

@@ -11,7 +11,7 @@ from unsmear.restoration.diagnosis import Diagnosis
 
 SCALES = (0.05, 4)
 # The width and the streak, in pixels at the working size, that each model does best on: benchmarks/working_scale.py.
-_BEST_SIZES = {"motion": (2.7, 24), "turbulence": (5, math.inf), "focus": (8, math.inf)}
+_BEST_SIZES = {"motion": (2.7, 24), "turbulence": (5, math.inf)}
 _BEST_STACK_WIDTH = 8  # with little noise or ripple, wider blur can be undone: benchmarks/working_width.py
 _NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
 _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
@@ -19,7 +19,7 @@ _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled ed
 
 def working_scale(kind: str, found: Diagnosis, stacked: bool = False) -> float:
     """The scale at which the fast restorer of this kind does best, on one frame or on many that were averaged."""
-    width, streak = _BEST_SIZES["focus" if (kind, found.kind) == ("motion", "focus") else kind]
+    width, streak = _BEST_SIZES[kind]
     width = _BEST_STACK_WIDTH if stacked and kind == "turbulence" else width
     scale = 1 / max(1, found.width_px / width, found.streak_px / streak)
     # A slight reduction softens more than it gains. Steps of a quarter octave let like pictures share a batch.

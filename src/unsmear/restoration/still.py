@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import torch
 from torch import Tensor
@@ -17,11 +17,10 @@ from unsmear.models.model import FastRestorer, Model, Run
 from unsmear.models.reblurrers import ADDS_BLUR, Reblurrer
 from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import load
-from unsmear.restoration.diagnosis import Diagnosis, diagnose
+from unsmear.restoration.diagnosis import Diagnosis, diagnose, diagnose_each
 from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scale
 
 KINDS = ("motion", "turbulence")
-_REMEDIES = {"motion": "motion", "turbulence": "turbulence", "focus": "motion"}  # a disc has hard edges, like a streak
 Scale = float | Literal["auto"]
 
 
@@ -92,18 +91,31 @@ class Restorer:
 
     def choose(self, frames: Tensor, stacked: bool = False) -> Choice:
         """One choice for float (B, C, H, W) views of one scene. Settings that were given are kept."""
-        if self.choice:
+        return self._given() or self._suiting(diagnose(self._estimator(), frames), stacked)
+
+    def _choose_each(self, images: Tensor) -> list[Choice]:
+        if given := self._given():
+            return [given] * len(images)
+        return [self._suiting(found) for found in diagnose_each(self._estimator(), images)]
+
+    def _given(self) -> Choice | None:
+        """The choice, if nothing has to be estimated."""
+        if self.choice or self.model is None:
             return self.choice
-        model, scale = self.model, self.scale
-        if model and scale == "auto" and not (isinstance(model, FastRestorer) and model.card.get("kind") in KINDS):
-            scale = 1  # only the fast restorers' reach is known
-        if model and scale != "auto":
-            return Choice(model, scale)
-        found = _diagnose(frames, self.tiler.device)
-        if model is None and found.kind == "sharp":
+        if self.scale != "auto":
+            return Choice(self.model, self.scale)
+        reach_is_known = isinstance(self.model, FastRestorer) and self.model.card.get("kind") in KINDS
+        return None if reach_is_known else Choice(self.model, 1)
+
+    def _suiting(self, found: Diagnosis, stacked: bool = False) -> Choice:
+        if self.model is None and found.kind == "sharp":
             return Choice(None, 1, found)
-        model = model or _bundled(_REMEDIES[found.kind], self.tiler.device)
-        return Choice(model, working_scale(model.card["kind"], found, stacked) if scale == "auto" else scale, found)
+        model = self.model or _bundled("motion" if found.kind == "motion" else "turbulence", self.tiler.device)
+        scale = working_scale(model.card["kind"], found, stacked) if self.scale == "auto" else self.scale
+        return Choice(model, scale, found)
+
+    def _estimator(self) -> Estimator:
+        return cast(Estimator, _bundled("estimator", self.tiler.device))
 
     def for_kind(self, kind: str) -> Self:
         """A copy that uses the bundled model of this kind."""
@@ -132,7 +144,7 @@ class Restorer:
         if self.strength == 0:
             progress(1)
             return images.clone(), [Choice(None, 1)] * len(images)
-        choices = [self.choose(image[None]) for image in images]
+        choices = self._choose_each(images)
         alike: dict[tuple[Model | None, float], list[int]] = {}
         for row, choice in enumerate(choices):
             alike.setdefault((choice.model, choice.scale), []).append(row)
@@ -188,12 +200,6 @@ class Restorer:
         run = Run(self.tiler, [self.seed] * len(images), self.steps, progress)
         change = choice.model.restore(working, run).clamp_(0, 1).sub_(working)
         return change if choice.scale == 1 else change_at_full_size(images, working, change)
-
-
-def _diagnose(frames: Tensor, device: torch.device) -> Diagnosis:
-    estimator = _bundled("estimator", device)
-    assert isinstance(estimator, Estimator)
-    return diagnose(estimator, frames)
 
 
 def _report_part(progress: Progress, part: float, share: float) -> None:

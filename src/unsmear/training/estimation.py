@@ -24,29 +24,34 @@ def blur_labels(parameters: dict[str, Any]) -> list[float]:
 
 class EstimatorObjective(Objective):
     multiple = 32
+    model: Estimator
 
     def __init__(self, start: Model | None, width: float) -> None:
         super().__init__()
         self.model = continued(start, Estimator) if start else Estimator([scaled(w, width) for w in WIDTHS])
+        self.model.judge.requires_grad_(False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         patches, labels = _random_views(batch.degraded[:, :1], batch.labels)
-        readings = self.model(patches)
-        kinds, errors, counted = _compare(readings, labels)
-        kind = F.cross_entropy(readings.logits, kinds)
-        # Laplace's likelihood, with each term weighted so that doubting a patch does not stop it from teaching.
-        likelihood = (errors / readings.doubts + readings.doubts.log()) * readings.doubts.detach().sqrt()
-        return {
-            "loss": kind + (likelihood * counted).mean(),
-            "kind": kind,
-            "octaves": (errors * counted).sum() / counted.sum(),
-        }
+        return reading_losses(self.model(patches), labels)
 
     def assess(self, model: Model, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        """From a single patch: how often the kind is right, and the width's error in octaves."""
-        readings = model(batch.degraded[:, :1, :PATCH, :PATCH])
-        kinds, errors, _ = _compare(readings, batch.labels)
-        return {"kind_right": readings.logits.argmax(1) == kinds.argmax(1), "width_error": errors[:, 0]}, batch.degraded
+        return reading_scores(model(batch.degraded[:, :1, :PATCH, :PATCH]), batch.labels), batch.degraded
+
+
+def reading_losses(readings: Readings, labels: Tensor) -> dict[str, Tensor]:
+    kinds, errors, counted = _compare(readings, labels)
+    kind = F.cross_entropy(readings.logits, kinds)
+    # Laplace's likelihood, with each term weighted so that doubting a patch does not stop it from teaching.
+    likelihood = (errors / readings.doubts + readings.doubts.log()) * readings.doubts.detach().sqrt()
+    octaves = (errors * counted).sum() / counted.sum()
+    return {"loss": kind + (likelihood * counted).mean(), "kind": kind, "octaves": octaves}
+
+
+def reading_scores(readings: Readings, labels: Tensor) -> dict[str, Tensor]:
+    """How often the kind is right, and the width's error in octaves."""
+    kinds, errors, _ = _compare(readings, labels)
+    return {"kind_right": readings.logits.argmax(1) == kinds.argmax(1), "width_error": errors[:, 0]}
 
 
 def _compare(readings: Readings, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -77,4 +82,8 @@ def _random_views(pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         turns, (lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.mT, lambda x: 1 - x), strict=True
     ):
         patches = torch.where(chosen, turn(patches), patches)
-    return patches, torch.cat([labels[:, :2] / (1 + reduced.view(-1, 1)), labels[:, 2:]], 1)
+    return patches, halved_labels(labels, reduced)
+
+
+def halved_labels(labels: Tensor, chosen: Tensor) -> Tensor:
+    return torch.cat([labels[:, :2] / (1 + chosen.view(-1, 1)), labels[:, 2:]], 1)

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from unsmear.evaluation.lpips import LPIPS
 from unsmear.models.model import FastRestorer, Model
 from unsmear.nets.unet import WIDTHS
 from unsmear.training.objective import Batch, Objective, continued, scaled, spectral_l1
+
+_FLAT_WEIGHT, _FLAT_TILES, _FLAT_SIDE = 0.01, 2, 64
 
 
 @dataclass(frozen=True)
@@ -48,4 +51,13 @@ class RestorerObjective(FidelityObjective):
         self.model = continued(start, FastRestorer) if start else FastRestorer([scaled(w, width) for w in WIDTHS])
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return self.compare(self.model(batch.degraded), batch.target)
+        terms = self.compare(self.model(batch.degraded), batch.target)
+        flat = self._change_to_flat_colours(batch.degraded)
+        return terms | {"flat": flat, "loss": terms["loss"] + _FLAT_WEIGHT * flat}
+
+    def _change_to_flat_colours(self, like: Tensor) -> Tensor:
+        """Zero padding tints the corners of a flat picture: too few pixels for a mean, so this takes a high norm."""
+        side = min(_FLAT_SIDE, like.shape[2])
+        colours = torch.rand(_FLAT_TILES, 3, 1, 1, device=like.device).mul(1.3).sub(0.15).clamp(0, 1)
+        tiles = colours.expand(-1, -1, side, side)
+        return ((self.model(tiles) - tiles).pow(4).sum((1, 2, 3)) + 1e-12).pow(0.25).mean()

@@ -9,6 +9,7 @@ from unsmear.data import random_blur, random_motion, random_turbulence
 from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
+from unsmear.training.judging import JudgeObjective, picture_labels
 from unsmear.training.optimisers import adam, muon_and_adam
 from unsmear.training.recipe import Recipe
 from unsmear.training.variational import ATVarDiffObjective, VarDiffObjective
@@ -54,7 +55,8 @@ VARDIFF = replace(
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
-    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
+    # It is for single frames, and its perceptual loss stays sharp when aimed at the true picture, as the paper's is.
+    distribution=replace(random_turbulence.WIDE, stacked=0.1, defocused=0, target_sways=False),
     labels=_blur_size,
     start="turbulence",
 )
@@ -87,7 +89,7 @@ ESTIMATOR = Recipe(
     lettering=0.16,
     pair_share=0,
     repeats=8,
-    steps=8000,
+    steps=24_000,
     rate=4e-3,
     fine_tuning_rate=3e-3,
     warmup=100,
@@ -95,6 +97,24 @@ ESTIMATOR = Recipe(
     clip=2,
     ema=0.995,
 )
+JUDGE = replace(
+    ESTIMATOR,
+    name="judge",
+    objective=JudgeObjective,
+    optimisers=adam,
+    distribution=random_blur.SCENES,
+    labels=picture_labels,
+    batch=8,
+    crop=320,
+    zoom=(0.7, 1.1),
+    lettering=0.1,
+    repeats=1,
+    steps=2500,
+    fine_tuning_rate=6e-3,
+    start="estimator",
+)
 
-RECIPES = {recipe.name: recipe for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR)}
-RECIPES |= {recipe.name: recipe for recipe in ID_BLAU_RECIPES}
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR, JUDGE, *ID_BLAU_RECIPES)
+}
