@@ -42,6 +42,8 @@ def scenes(photo, seed):
     yield "camera shake", "motion", shaken
     yield "moving subject, sharp behind", "motion", camera(photo.lerp(streak(photo), streak(subject[None, None])), seed)
     yield "turbulence, sky, caption or bar", "turbulence", turbulent
+    weak = unsmear.Turbulence(dice.uniform(2, 4).item(), sampling=0.7, fresnel_number=1, kernel_spacing=32)
+    yield "weak turbulence, by exact optics", "turbulence", camera(weak(photo[..., :256, :256], seed), seed)
     yield "missed focus", "focus", camera(unfocused, seed)
     for name, kind, picture in ("shake", "motion", shaken), ("turbulence", "turbulence", turbulent):
         yield f"{name}, enlarged 3×", kind, resize(picture, [3 * side for side in picture.shape[2:]]).clamp(0, 1)

@@ -19,9 +19,10 @@ from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 import unsmear
 from unsmear.physics.filters import gaussian_blur
+from unsmear.restoration.scaling import resize
 from unsmear.restoration.still import Restorer
 
-WIDTHS = (4, 5, 6.5, 8, 10, 13)
+WIDTHS = (5, 6.5, 8, 10, 13, 16)
 SIDE, LINES = 320, 6
 
 
@@ -35,6 +36,8 @@ def burst(words, font, seed):
     sharp = rng.uniform(0.1, 0.4) + rng.uniform(0.3, 0.5) * pil_to_tensor(sign)[None] / 255
     air = unsmear.Turbulence(strength, height * rng.uniform(0.3, 0.5) / strength, rng.uniform(20, 100), 1)
     camera = unsmear.Camera(rng.uniform(0.003, 0.015), rng.uniform(0, 0.7), jpeg_quality=rng.choice([0, 60, 75, 90]))
+    glow = gaussian_blur(sharp, torch.tensor([rng.uniform(0.2, 0.5) * height]))  # eddies too small for the simulator
+    sharp = sharp.lerp(glow, rng.uniform(0, 0.6))
     lens, frames = torch.tensor([rng.uniform(0.5, 1.5)]), air.stream(repeat(sharp, rng.integers(5, 13)), seed)
     return [camera(gaussian_blur(frame, lens), 100 * seed + index)[0] for index, frame in enumerate(frames)]
 
@@ -55,7 +58,8 @@ def main(given):
     bursts = [burst(words, rng.choice(fonts), seed) for seed, words in enumerate(truths)]
     print(f"{'working width':16}{'input':>8}" + "".join(f"{width:8}" for width in WIDTHS))
     stacks = [unsmear.stack(frames, restore=False) for frames in bursts]
-    for name, pictures in ("frames", [frames[0] for frames in bursts]), ("stacks", stacks):
+    for name, small in ("frames", [frames[0] for frames in bursts]), ("stacks", stacks):
+        pictures = [resize(each[None], (2 * SIDE,) * 2)[0].clamp(0, 1) for each in small]  # or most would keep scale 1
         found = [max(1, Restorer("turbulence").choose(each[None]).found.width_px) for each in pictures]
         shares = [share_read(pictures, truths)]
         for width in WIDTHS:
@@ -69,5 +73,5 @@ if __name__ == "__main__":
     parser.add_argument("fonts", type=Path)
     parser.add_argument("text", type=Path)
     parser.add_argument("--model", type=unsmear.load)
-    parser.add_argument("--signs", type=int, default=60)
+    parser.add_argument("--signs", type=int, default=40)
     main(parser.parse_args())

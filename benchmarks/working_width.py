@@ -19,7 +19,7 @@ from unsmear.media.read import read_picture
 from unsmear.restoration.still import Restorer
 from unsmear.training.sources import find_sources
 
-WIDTHS = (4, 5, 6.5, 8, 10, 13)
+WIDTHS = (5, 6.5, 8, 10, 13, 16)
 SIDE = 256
 
 

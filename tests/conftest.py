@@ -10,6 +10,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from unsmear.cli.app import main
+from unsmear.evaluation.pretrained import WeightsUnavailable
 
 # Nothing may depend on the clock: the machine can be under load.
 settings.register_profile(
@@ -22,6 +23,15 @@ settings.load_profile("repeatable")
 def repeatable_chance():
     """A test's random weights and pictures must not depend on the run, or on the tests before it."""
     torch.manual_seed(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Perceptual losses and scores download their networks."""
+    try:
+        return (yield)
+    except WeightsUnavailable as error:
+        pytest.skip(f"offline: {error}")
 
 
 @dataclass

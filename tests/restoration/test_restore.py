@@ -109,7 +109,7 @@ def test_24_megapixels_need_under_3_gb(tmp_path, streaked):
 
 
 def test_a_stack_is_restored_at_a_larger_scale_than_one_frame(photo):
-    soft = torch.tensor(cv2.GaussianBlur(photo, (0, 0), 5)).permute(2, 0, 1)[None] / 255
+    soft = torch.tensor(cv2.GaussianBlur(photo, (0, 0), 7)).permute(2, 0, 1)[None] / 255
     frame, stack = (Restorer("turbulence").choose(soft, stacked) for stacked in (False, True))
     assert frame.scale < stack.scale < 1
 

@@ -25,6 +25,7 @@ class Footage:
     flat: float = 0.03  # one colour all over, which a restorer must leave alone
     backdrop: float = 0.08  # one colour behind a subject
     shallow: float = 0.0  # a defocused background, which is in the target too
+    portraits: float = 0.0  # of those: not degraded at all
     noise: tuple[float, float] = (0.001, 0.045)  # log-uniform
     sharpened: float = 0.15
     compressed: float = 0.4
@@ -34,7 +35,18 @@ class Footage:
     bits: int = 8
 
     def __post_init__(self) -> None:
-        for share in ("grey", "haze", "flat", "backdrop", "shallow", "sharpened", "compressed", "captions", "sharp"):
+        for share in (
+            "grey",
+            "haze",
+            "flat",
+            "backdrop",
+            "shallow",
+            "portraits",
+            "sharpened",
+            "compressed",
+            "captions",
+            "sharp",
+        ):
             require(share, getattr(self, share), 0, 1)
         require_range("noise", self.noise, 0, 1)
         require_range("jpeg_quality", self.jpeg_quality, 1, 100)
@@ -59,7 +71,8 @@ class Footage:
         Those kept sharp report nothing of the degradation that they were spared, and a `blur_px` of 0.
         """
         dice = Dice(seeds, "footage")
-        sharp = dice.chance(self.sharp)
+        drawn = self._scene_parameters(seeds)
+        sharp = dice.chance(self.sharp) | (drawn["shallow"] & Dice(seeds, "portrait").chance(self.portraits))
         camera = self._camera(dice, _is_grey(scene), per_image("stacked", stacked, len(seeds)), sharp)
         keep = spread(sharp, scene) > 0
         degraded = camera(torch.where(keep, scene, sample.degraded), seeds)
@@ -68,7 +81,7 @@ class Footage:
         shared = records(
             seed=seeds,
             sharp=sharp,
-            scene=records(**self._scene_parameters(seeds)),
+            scene=records(**drawn),
             camera=records(**camera.settings(len(seeds))),
             caption=marks,
         )

@@ -157,10 +157,10 @@ WIDE = BlurDistribution()
 # For judging whole pictures, in which parts differ.
 SCENES = replace(
     WIDE,
-    moved=0.29,
-    turbulent=0.28,
-    defocused=0.05,
-    rippled=0.08,
+    moved=0.27,
+    turbulent=0.25,
+    defocused=0.04,
+    rippled=0.16,
     shallow=0.45,
     backdrop=0.2,
     enlarged=0.33,

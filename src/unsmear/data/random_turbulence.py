@@ -29,6 +29,7 @@ _WIDEST_SPECKLE = 18  # λ/r0 in pixels; wider blur is for a smaller working sca
 _CELL = 256  # a training crop has one kernel in each corner
 _REACH = 32
 _FREQUENCIES = torch.logspace(-3, 0, 512)  # cycles per pixel, at which the size of a blur is read off
+_FOOTAGE = Footage(shallow=0.1, portraits=1)  # beside a sharp subject, defocus is deliberate
 
 Drawn = dict[str, Tensor]  # one CPU value for each picture
 
@@ -51,8 +52,7 @@ class TurbulenceDistribution:
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
     warped_first: float = 0.6  # before the blur, not after it
     linear: float = 0.6  # blurred in linear light, not in sRGB values
-    target_sways: bool = True  # one frame cannot reveal its slow sway, and under L1 a hedge against it is a blur
-    footage: Footage = Footage()  # noqa: RUF009 (it is frozen)
+    footage: Footage = _FOOTAGE
     optics: Turbulence | None = None
 
     def __post_init__(self) -> None:
@@ -100,8 +100,8 @@ class TurbulenceDistribution:
         x = blur(torch.where(linear, to_linear(x), x), transfers, rows, columns)
         x = torch.where(linear, to_srgb(x), x)
         x = _warp_some(x, _jittered(shift * spread(~first, x), drawn, seeds), ~first | (drawn["jitter"] > 0))
-        target = warp(scene, sway) if self.target_sways else scene
-        return Degraded(x, target, records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
+        # One frame cannot reveal its slow sway. A target that keeps it trains a sharp answer, not a hedge.
+        return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
 
     def _draw(self, dice: Dice) -> Drawn:
         """Lengths are in pixels. `sway`, `ripple` and `jitter` are standard deviations of the displacement."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from statistics import geometric_mean
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from unsmear.models.estimator import Estimator
 from unsmear.restoration.patches import MOST_PATCHES, read_levels
 
 _MOST_LEVELS, _MOST_FRAMES = 5, 4
-_WIDEST, _LONGEST = 14, 28  # pixels; a larger blur fills a patch, and is judged again on the next level
+_WIDEST, _LONGEST = 19, 28  # pixels; a larger blur fills a patch, and is judged again on the next level
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def _conclude(estimator: Estimator, levels: Iterator[Tensor], count: int) -> lis
                 unsettled.remove(row)
                 continue
             streak *= kind == "motion"
-            found[row] = Diagnosis(kind, max(SHARPEST, width) * 2**level, streak * 2**level)
+            full_width = max(SHARPEST, width) * 2**level
+            if found[row].width_px > _WIDEST:  # the finer level read too little, and this one sees only a blur's halo
+                full_width = geometric_mean([full_width, found[row].width_px])
+            found[row] = Diagnosis(kind, full_width, streak * 2**level)
             if (width <= _WIDEST and streak <= _LONGEST) or not coarse[row, :, 0].any():
                 unsettled.remove(row)
         if not unsettled:

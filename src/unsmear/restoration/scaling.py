@@ -11,8 +11,8 @@ from unsmear.restoration.diagnosis import Diagnosis
 
 SCALES = (0.05, 4)
 # The width and the streak, in pixels at the working size, that each model does best on: benchmarks/working_scale.py.
-_BEST_SIZES = {"motion": (2.7, 24), "turbulence": (5, math.inf)}
-_BEST_STACK_WIDTH = 8  # with little noise or ripple, wider blur can be undone: benchmarks/working_width.py
+_BEST_SIZES = {"motion": (2.7, 24), "turbulence": (8, math.inf)}
+_BEST_STACK_WIDTH = 10  # with little noise or ripple, wider blur can be undone: benchmarks/words.py
 _NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
 _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
 

@@ -10,7 +10,7 @@ from unsmear.models.model import FastRestorer, Model
 from unsmear.nets.unet import WIDTHS
 from unsmear.training.objective import Batch, Objective, continued, scaled, spectral_l1
 
-_FLAT_WEIGHT, _FLAT_TILES, _FLAT_SIDE = 0.01, 2, 64
+_FLAT_WEIGHT, _FLAT_TILES, _FLAT_SIDE = 0.03, 2, 64
 
 
 @dataclass(frozen=True)

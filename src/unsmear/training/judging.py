@@ -20,8 +20,9 @@ _DISTURBANCE = 0.1
 
 
 def picture_labels(parameters: dict[str, Any]) -> list[float]:
-    """A picture that nothing blurred is sharp, however soft its parts."""
-    return blur_labels(parameters | ({"width_px": SHARPEST} if parameters["cause"] == "none" else {}))
+    """A picture that nothing blurred is sharp, however soft its parts. Turbulence ripples, however little it blurs."""
+    changes: dict[str, dict[str, Any]] = {"none": {"width_px": SHARPEST}, "turbulence": {"cause": "ripple"}}
+    return blur_labels(parameters | changes.get(parameters["cause"], {}))
 
 
 class JudgeObjective(Objective):

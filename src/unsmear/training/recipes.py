@@ -55,8 +55,7 @@ VARDIFF = replace(
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
-    # It is for single frames, and its perceptual loss stays sharp when aimed at the true picture, as the paper's is.
-    distribution=replace(random_turbulence.WIDE, stacked=0.1, defocused=0, target_sways=False),
+    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
     labels=_blur_size,
     start="turbulence",
 )
