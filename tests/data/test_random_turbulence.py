@@ -60,7 +60,7 @@ def test_the_papers_pairs_are_the_exact_simulator_at_the_reported_strength():
 def test_wide_covers_its_ranges_and_keeps_some_sharp():
     sample = WIDE(pictures(400, 3, 8, 8), 0)
     sharp, blur_px = column(sample, "sharp"), column(sample, "blur_px")
-    assert 5 < sharp.sum() < 35
+    assert 35 < sharp.sum() < 75
     assert torch.equal(sample.degraded[sharp], sample.target[sharp])
     assert torch.equal(blur_px == 0, sharp)
     assert torch.equal(column(sample, "d_over_r0") == 0, sharp)

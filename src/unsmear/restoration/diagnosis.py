@@ -13,6 +13,7 @@ from unsmear.models.estimator import Estimator
 from unsmear.restoration.patches import MOST_PATCHES, read_levels
 
 _MOST_LEVELS, _MOST_FRAMES = 5, 4
+_TOGETHER = 16  # pictures; their patches take several times their own memory
 _WIDEST, _LONGEST = 19, 28  # pixels; a larger blur fills a patch, and is judged again on the next level
 
 
@@ -41,7 +42,8 @@ def diagnose(estimator: Estimator, frames: Tensor) -> Diagnosis:
 @torch.no_grad()
 def diagnose_each(estimator: Estimator, pictures: Tensor) -> list[Diagnosis]:
     """A diagnosis for each of float (B, C, H, W) unrelated pictures."""
-    return _conclude(estimator, read_levels(estimator, pictures), len(pictures))
+    groups = pictures.split(_TOGETHER)
+    return [found for group in groups for found in _conclude(estimator, read_levels(estimator, group), len(group))]
 
 
 def _conclude(estimator: Estimator, levels: Iterator[Tensor], count: int) -> list[Diagnosis]:
