@@ -74,3 +74,12 @@ def test_a_clip_of_sharp_frames_is_stilled_only_if_it_shimmers(tmp_path, photo, 
         for path in (outcome.source, outcome.target)
     )
     assert note in outcome.note and (after < before / 3 if tilt else after == before)
+
+
+@pytest.mark.parametrize(("found", "stilled"), [("focus", False), ("turbulence", True)])
+def test_only_turbulence_has_its_shimmer_stilled(tmp_path, monkeypatch, found, stilled):
+    calls = []
+    monkeypatch.setattr(still, "diagnose", lambda *_: Diagnosis(found, 4))
+    monkeypatch.setattr("unsmear.restoration.video.still_shimmer", lambda frames: calls.append(frames) or frames)
+    unsmear.restore(make_clip(tmp_path / "a.mp4", range(3)))
+    assert bool(calls) == stilled

@@ -36,7 +36,10 @@ def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome
             losses = _pass_through(video, task)
             progress(1)
         else:
-            shimmering = "turbulence" in (restorer.kind, choice.model.card.get("kind"))
+            defocused = choice.found is not None and choice.found.kind == "focus"  # the same model, but still air
+            shimmering = restorer.kind == "turbulence" or (
+                choice.model.card.get("kind") == "turbulence" and not defocused
+            )
             losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
     except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))

@@ -28,6 +28,7 @@ def picture_labels(parameters: dict[str, Any]) -> list[float]:
 class JudgeObjective(Objective):
     """Each step remembers the evidence of its batch, and learns from a random part of all that it remembers."""
 
+    _ddp_params_and_buffers_to_ignore = ("evidence", "labels", "seen")  # each process keeps its own
     model: Estimator
     evidence: Tensor
     labels: Tensor

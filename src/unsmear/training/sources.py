@@ -50,7 +50,7 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     pairs = list(chain(*by_folder))
     train_sharp, held_sharp = _split(sharp)
     # A pair that was made from one of the sharp pictures goes where that picture goes.
-    trained = {each.scene for each in train_sharp}
+    trained = {each.scene for each in train_sharp} if held_sharp else set()
     held = {each.scene for each in held_sharp} - trained
     train_pairs, held_pairs = _split([pair for pair in pairs if pair.scene not in trained and pair.scene not in held])
     train_pairs += [pair for pair in pairs if pair.scene in trained]
