@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unsmear.data.captions import bar_mask, caption_mask
 from unsmear.data.sample import Degraded, Dice, records
-from unsmear.data.scenery import random_colour, with_backdrop, with_shallow_focus
+from unsmear.data.scenery import random_colour, with_backgrounds
 from unsmear.physics.camera import Camera
 from unsmear.physics.settings import Setting, per_image, require, require_range, spread
 
@@ -56,10 +56,7 @@ class Footage:
         """Vary the background, colour and contrast of sharp (B, C, H, W) pictures."""
         drawn = self._scene_parameters(seeds)
         colour = random_colour(Dice(seeds, "flat"), images, pure=0.15, neutral=0.2)
-        for name, compose in ("shallow", with_shallow_focus), ("backdrop", with_backdrop):
-            if len(rows := drawn[name].nonzero()[:, 0]):
-                composed = compose(images[rows], [seeds[row] for row in rows.tolist()])
-                images = images.index_copy(0, rows.to(images.device), composed)
+        images = with_backgrounds(images, seeds, drawn["shallow"], drawn["backdrop"])
         images = images.lerp(colour, spread(drawn["flat"], images))
         images = images.lerp(images.mean(1, keepdim=True), spread(drawn["grey"], images))
         return images.lerp(spread(drawn["veil"], images), spread(1 - drawn["contrast"], images))

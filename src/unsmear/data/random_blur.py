@@ -11,7 +11,7 @@ from unsmear.data.footage import CLEAN, Footage
 from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.random_turbulence import TurbulenceDistribution
 from unsmear.data.sample import Degraded, Dice, records
-from unsmear.data.scenery import with_backdrop, with_shallow_focus
+from unsmear.data.scenery import with_backgrounds
 from unsmear.physics.defocus import WIDTH_PER_DIAMETER, defocus
 from unsmear.physics.filters import gaussian_blur, wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
@@ -97,11 +97,9 @@ class BlurDistribution:
 
     def _composed(self, grey: Tensor, seeds: Sequence[int], odds: Tensor) -> tuple[Tensor, Tensor]:
         """The scenes, and which of them have a defocused background."""
-        dice, scene = Dice(seeds, "composition"), grey.clone()
+        dice = Dice(seeds, "composition")
         shallow = dice.uniform() < self.shallow * odds
-        for chosen, compose in (shallow, with_shallow_focus), (dice.chance(self.backdrop) & ~shallow, with_backdrop):
-            if len(rows := chosen.nonzero()[:, 0]):
-                scene[rows] = compose(grey[rows], [seeds[row] for row in rows.tolist()])
+        scene = with_backgrounds(grey, seeds, shallow, dice.chance(self.backdrop) & ~shallow)
         edges = F.pad(grey.diff(dim=3).abs(), (0, 1))
         subject = (edges * ((scene - grey).abs() < 1e-4)).sum((1, 2, 3)) > _LEAST_SUBJECT * edges.sum((1, 2, 3))
         return torch.where(spread(subject, grey) > 0, scene, grey), shallow & subject.cpu()

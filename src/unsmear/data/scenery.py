@@ -23,10 +23,19 @@ def depth_inside_blobs(like: Tensor, dice: Dice, size: tuple[float, float], leve
     return (pattern - spread(dice.uniform(*level), like)) * spread(scale, like)
 
 
-def with_shallow_focus(images: Tensor, seeds: Sequence[int], level: tuple[float, float] = (-0.3, 1.5)) -> Tensor:
+def with_backgrounds(images: Tensor, seeds: Sequence[int], shallow: Tensor, backdrop: Tensor) -> Tensor:
+    """`shallow` and `backdrop` mark the pictures whose background is defocused, and plain."""
+    for chosen, compose in (shallow, _with_shallow_focus), (backdrop, _with_backdrop):
+        if len(rows := chosen.nonzero()[:, 0]):
+            composed = compose(images[rows], [seeds[row] for row in rows.tolist()])
+            images = images.index_copy(0, rows.to(images.device), composed)
+    return images
+
+
+def _with_shallow_focus(images: Tensor, seeds: Sequence[int]) -> Tensor:
     """Defocus all but some blobs. Half have a hard outline, and the others drift out of focus."""
     dice, light = Dice(seeds, "shallow focus"), to_linear(images)
-    disc, depth = dice.log_uniform(5, 40), depth_inside_blobs(images, dice, (0.08, 0.3), level)
+    disc, depth = dice.log_uniform(5, 40), depth_inside_blobs(images, dice, (0.08, 0.3), (-0.3, 1.5))
     gradual = spread(dice.chance(0.5), images) > 0
     behind = torch.where(gradual, light, light.flip(2, 3))
     away = torch.where(gradual, -depth / spread(dice.uniform(10, 60), images), 1 - 2 * depth)
@@ -34,7 +43,7 @@ def with_shallow_focus(images: Tensor, seeds: Sequence[int], level: tuple[float,
     return to_srgb(light.lerp(near, (2 * away).clamp(0, 1)).lerp(far, (2 * away - 1).clamp(0, 1)).clamp(0, 1))
 
 
-def with_backdrop(images: Tensor, seeds: Sequence[int]) -> Tensor:
+def _with_backdrop(images: Tensor, seeds: Sequence[int]) -> Tensor:
     """Replace all but some blobs by one colour, as sky or a studio's paper does."""
     dice = Dice(seeds, "backdrop")
     matte = (depth_inside_blobs(images, dice, (0.15, 0.4), (-0.3, 1)) + 0.5).clamp(0, 1)
