@@ -16,6 +16,7 @@ from accelerate import Accelerator
 from scenes import Size, save_folder, save_video, scene, shimmering
 
 import unsmear
+from unsmear.augment import RandomMotionBlur
 from unsmear.media.video import open_video
 from unsmear.models.at_vardiff import ATVarDiff
 from unsmear.models.deblurrers import MimoUNet, NAFNet
@@ -110,7 +111,8 @@ def motion_simulators(folder, size, device):
     sharp, blur = scene(size).to(device), features.MOVEMENT
     field = unsmear.MotionField.from_displacement(blur.motion(sharp).displacement)
     score, along = partial(quality.beside_exact_streak, blur, sharp), partial(unsmear.reblur, sharp, field)
-    yield Entry("`MotionBlur`, 30 px, a path for each pixel", partial(unsmear.MotionBlur(field=field), sharp), score)
+    yield Entry("`MotionBlur`, a streak of 30 px", partial(blur, sharp), score)
+    yield Entry("the same as a field: a path for each pixel", partial(unsmear.MotionBlur(field=field), sharp), score)
     name = f"kornia {kornia.__version__}, one kernel for the picture"
     yield Entry(name, lambda: to_srgb(kornia.filters.motion_blur(to_linear(sharp), 31, blur.angle, 0.0)), score)
     yield Entry("`reblur`, which imitates GoPro's blur", partial(along, unsmear.load("reblur")), score)
@@ -141,11 +143,18 @@ def augmenters(folder, size, device):
     case = features.augment_motion(folder, size, device)
     theirs, [batch] = kornia.augmentation.RandomMotionBlur(features.STREAK, 180.0, 0.0, p=1.0), case.job.args
 
+    even = RandomMotionBlur((features.STREAK,) * 2, turning=0, zooming=0, parallax=(0, 0))
+
     def score(_):  # it adds up values, and the keypoints are weighed in light
         return quality.label_error(lambda dots, points: (to_srgb(theirs(dots)[0]), points))
 
+    def in_light():
+        return to_srgb(theirs(to_linear(batch / 255))).mul(255).round().byte()
+
     yield Entry(f"`RandomMotionBlur`, {features.STREAK} px, a path for each pixel", case.job, case.quality)
+    yield Entry("with one kernel a crop", partial(even, batch), lambda _: quality.label_error(even))
     yield Entry(f"kornia {kornia.__version__}, one straight kernel a crop", lambda: theirs(batch / 255), score)
+    yield Entry("the same in linear light, from and to 8 bits", in_light, score)
 
 
 def training_steps(folder, size, device):

@@ -110,6 +110,8 @@ class RandomMotionBlur(_RandomDegradation):
         shaky: The share of pictures with a curved trail and not a straight one.
         turning: The share with rotation.
         zooming: The share with zoom.
+        parallax: The lowest and highest smooth variation of the blur across a picture. With (0, 0), and no turning or
+            zooming, each picture has one kernel, which is faster.
         p: The share that is blurred at all.
     """
 
@@ -120,11 +122,14 @@ class RandomMotionBlur(_RandomDegradation):
         shaky: float = 0.3,
         turning: float = 0.3,
         zooming: float = 0.15,
+        parallax: tuple[float, float] = MotionDistribution.parallax,
         p: float = 1.0,
     ) -> None:
         super().__init__(p)
-        self.length, self.shaky, self.turning, self.zooming = length, shaky, turning, zooming
-        self._distribution = MotionDistribution(length, shaky, turning, zooming, ghosted=0, linear=1, highlights=0)
+        self.length, self.shaky, self.turning, self.zooming, self.parallax = length, shaky, turning, zooming, parallax
+        self._distribution = MotionDistribution(
+            length, shaky, turning, zooming, parallax, ghosted=0, linear=1, highlights=0
+        )
 
     def _draw(self, seeds: list[int], height: int, width: int) -> _Columns:
         return self._distribution.draw(seeds, height, width).settings(len(seeds))

@@ -97,6 +97,17 @@ def test_light_is_conserved(blur):
     assert_close(to_linear(blur(image, 0)).sum((2, 3)), to_linear(image).sum((2, 3)), rtol=1e-3, atol=0)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 300, 41), (1, 1, 7, 530), (1, 2, 1, 1)])
+@pytest.mark.parametrize("frames", [0, 5])
+def test_one_kernel_gives_what_a_path_for_each_pixel_does(shape, frames):
+    light = texture(*shape).double()
+    even = MotionBlur(length=33, angle=110, shake=12).motion(light, 1)
+    each = Motion(even.displacement.clone(memory_format=torch.contiguous_format), even.trail, even.tremor)
+    assert not each.is_even
+    assert even.is_even or shape[2:] == (1, 1)
+    assert_close(expose(light, even, frames=frames), expose(light, each, frames=frames), atol=1e-4, rtol=0)
+
+
 def test_flat_colour_stays_flat_up_to_the_borders():
     flat = torch.tensor([33, 25, 23]).view(1, 3, 1, 1).expand(1, 3, 19, 27) / 255
     assert_close(MotionBlur(**BUSY)(flat, 0), flat)

@@ -1,5 +1,6 @@
 """Adding up the light that reaches each pixel while the scene moves."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,12 @@ from torch import Tensor
 from unsmear.errors import UsageError
 from unsmear.physics.bands import band_rows, joined
 from unsmear.physics.settings import Setting, per_image, require, require_images
+from unsmear.physics.varying_blur import Cells, blur_evenly, frequencies
 
 MOST_FRAMES = 4096
 _SAMPLES_AT_ONCE_ON_CPU = 2**18  # stays in the cache, so that time is proportional to pixels
 _SAMPLES_AT_ONCE = 2**25
+_CELL = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,11 @@ class Motion:
     displacement: Tensor  # (B, 2, H, W) pixels, right and down
     trail: Tensor | None = None
     tremor: Tensor | None = None  # pixels
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the displacement is one vector a picture, expanded to its size: then all pixels share a kernel."""
+        return self.displacement.stride()[2:] == (0, 0)
 
     def courses(self, count: int) -> tuple[Tensor, Tensor]:
         """Trail and tremor, (B, count), in the middles of `count` equal parts of the exposure."""
@@ -54,7 +62,7 @@ class Motion:
 
     def peak_speed(self) -> Tensor:
         """(B,) on the CPU: a bound on how fast any pixel moves, in pixels per exposure."""
-        displacement = self.displacement.detach()
+        displacement = (self.displacement[..., :1, :1] if self.is_even else self.displacement).detach()
         bands = (band.unbind(1) for band in displacement.split(band_rows(displacement), 2))
         squares = torch.stack([torch.addcmul(x * x, y, y).amax((1, 2)) for x, y in bands])
         longest = squares.amax(0).sqrt().float().cpu()
@@ -118,12 +126,31 @@ def _groups(counts: Tensor, singly: bool) -> list[tuple[Tensor | slice, int]]:
 
 def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
     """Composite the layers at each of `count` instants and average, a band of rows at a time."""
+    if len(sources) == 1 and motions[0].is_even and not motions[0].displacement.requires_grad:
+        return _convolved(sources[0], motions[0], count)
     batch, _, height, width = sources[0].shape
     # Each band's backward pass allocates a whole picture, so a gradient to the picture wants few bands.
     in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
     rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
     layers = [_bands(source, motion, count, rows, in_cache) for source, motion in zip(sources, motions, strict=True)]
     return joined((_composite(*band).mean(1) for band in zip(*layers, strict=True)), height)
+
+
+def _convolved(light: Tensor, motion: Motion, count: int) -> Tensor:
+    """The same bilinear samples as one kernel, at a cost that does not grow with their number."""
+    trail, tremor = motion.courses(count)
+    moved = torch.view_as_complex(motion.displacement[..., 0, 0].float().cpu().contiguous())
+    x, y = torch.view_as_real(-trail * moved[:, None] - tremor).to(light)[..., None].unbind(2)
+    reaches = (math.ceil(offsets.abs().max()) + 1 for offsets in (y, x))
+    rows, columns = (Cells(side, max(_CELL, 4 * far), far) for side, far in zip(light.shape[2:], reaches, strict=True))
+
+    def taps(offsets: Tensor, frequency: Tensor) -> Tensor:
+        phases = (2 * math.pi * frequency * (offsets.floor() + step) for step in (0, 1))
+        before, after = (torch.complex(phase.cos(), phase.sin()) for phase in phases)
+        return before + (after - before) * (offsets - offsets.floor())
+
+    fy, fx = (each.to(light) for each in frequencies(rows, columns, light.device))
+    return blur_evenly(light, taps(y, fy).mT @ (taps(x, fx) / count), rows, columns)
 
 
 def _composite(seen: Tensor, *objects: Tensor) -> Tensor:

@@ -79,17 +79,20 @@ class MotionBlur:
         given, seeds = self.settings(count), seeds_for(seed, count)
         like = images.new_empty(0, dtype=torch.promote_types(images.dtype, torch.float32))
         angle, turn = given["angle"].deg2rad(), -given["rotation"].deg2rad()  # y points down
-        x, y = (torch.arange(size).to(like) - (size - 1) / 2 for size in (width, height))
         straight = torch.stack([angle.cos(), -angle.sin()], 1) * given["length"][:, None]
-        by_column = torch.stack([given["zoom"], turn], 1).to(like)[..., None, None] * x
-        by_row = torch.stack([-turn, given["zoom"]], 1).to(like)[..., None, None] * y[:, None]
-        displacement = straight.to(like)[..., None, None] + by_column + by_row
+        displacement = straight.to(like)[..., None, None]
+        if turn.any() or given["zoom"].any():
+            x, y = (torch.arange(size).to(like) - (size - 1) / 2 for size in (width, height))
+            by_column = torch.stack([given["zoom"], turn], 1).to(like)[..., None, None] * x
+            by_row = torch.stack([-turn, given["zoom"]], 1).to(like)[..., None, None] * y[:, None]
+            displacement = displacement + by_column + by_row
         if given["parallax"].any():
             waves = normals(generators(seeds, count, "parallax"), 2, 12, 4).to(like)
             pattern = wave_pattern(waves, given["parallax_scale"] * max(height, width), height, width)
             displacement = displacement + pattern * spread(given["parallax"] * given["length"], like)
         if self.field is not None:
             displacement = displacement + _fitting(self.field, images).to(like)
+        displacement = displacement.expand(-1, -1, height, width)
         return Motion(displacement, _arcs(torch.complex(given["zoom"], turn)), _tremor(given["shake"], seeds))
 
     def to_light(self, images: Tensor) -> Tensor:

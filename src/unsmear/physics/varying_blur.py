@@ -1,9 +1,9 @@
-"""Convolution with a kernel that changes across the picture."""
+"""Convolution by tiles, with a kernel that may change across the picture."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count, pairwise, starmap
 
 import torch
 from torch import Tensor
@@ -63,8 +63,6 @@ def blur(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells
 
 def blurred_bands(light: Tensor, transfers: Iterable[Tensor], rows: Cells, columns: Cells) -> Iterator[Tensor]:
     """The same, one row of cells at a time."""
-    across = columns.mirrored(light.device)
-    bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
     downward, rightward = rows.ramp(light)[:, None, None], columns.ramp(light)
 
     def edge(spectra: Tensor, *corners: Tensor) -> Tensor:
@@ -76,8 +74,30 @@ def blurred_bands(light: Tensor, transfers: Iterable[Tensor], rows: Cells, colum
         tiles = torch.fft.irfft(torch.view_as_complex(top.lerp(bottom, downward)), columns.tile)
         return tiles.narrow(-1, columns.reach, columns.size)
 
-    for top, band, (above, below) in zip(range(0, rows.length, rows.size), bands, pairwise(transfers), strict=True):
-        padded = light.index_select(2, band).flatten(0, 2).index_select(1, across).unflatten(0, (*light.shape[:2], -1))
-        spectra = torch.fft.rfft2(padded.unfold(3, columns.tile, columns.size).transpose(2, 3))
+    for (height, spectra), (above, below) in zip(_spectra(light, rows, columns), pairwise(transfers), strict=True):
         left, right = edge(spectra, above[:, :-1], below[:, :-1]), edge(spectra, above[:, 1:], below[:, 1:])
-        yield left.lerp(right, rightward).transpose(2, 3).flatten(3)[..., : rows.length - top, : columns.length]
+        yield _side_by_side(left.lerp(right, rightward), height, columns.length)
+
+
+def blur_evenly(light: Tensor, transfer: Tensor, rows: Cells, columns: Cells) -> Tensor:
+    """`blur` with one (B, len(fy), len(fx)) transfer function for the whole of each picture."""
+
+    def band(height: int, spectra: Tensor) -> Tensor:
+        tiles = torch.fft.irfft2(spectra * transfer[:, None, None], (rows.tile, columns.tile))
+        cells = tiles.narrow(-2, rows.reach, rows.size).narrow(-1, columns.reach, columns.size)
+        return _side_by_side(cells, height, columns.length)
+
+    return joined(starmap(band, _spectra(light, rows, columns)), rows.length)
+
+
+def _spectra(light: Tensor, rows: Cells, columns: Cells) -> Iterator[tuple[int, Tensor]]:
+    """For each row of cells, how much of the picture's height is left, and its tiles' (B, C, cells, fy, fx) spectra."""
+    across = columns.mirrored(light.device)
+    bands = rows.mirrored(light.device).unfold(0, rows.tile, rows.size)
+    for left, band in zip(range(rows.length, 0, -rows.size), bands, strict=True):
+        padded = light.index_select(2, band).flatten(0, 2).index_select(1, across).unflatten(0, (*light.shape[:2], -1))
+        yield left, torch.fft.rfft2(padded.unfold(3, columns.tile, columns.size).transpose(2, 3))
+
+
+def _side_by_side(cells: Tensor, height: int, width: int) -> Tensor:
+    return cells.transpose(2, 3).flatten(3)[..., :height, :width]
