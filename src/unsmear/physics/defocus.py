@@ -19,7 +19,14 @@ def disc_transfer(cycles: Tensor) -> Tensor:
 
 def defocus(images: Tensor, diameter: Tensor) -> Tensor:
     """Spread each point of (B, C, H, W) evenly over a disc, of (B,) pixels across. Borders replicate."""
-    reach = math.ceil(diameter.max() / 16) * 8
+    reaches, blurred = (diameter / 16).ceil().long().cpu() * 8, torch.empty_like(images)
+    for reach in reaches.unique().tolist():  # each picture's own, so that the rest of the batch cannot change it
+        rows = (reaches == reach).nonzero()[:, 0]
+        blurred[rows] = _defocus(images[rows], diameter[rows], reach)
+    return blurred
+
+
+def _defocus(images: Tensor, diameter: Tensor, reach: int) -> Tensor:
     padded = F.pad(images, (reach,) * 4, mode="replicate")
     height, width = padded.shape[2:]
     frequency = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width)).to(images)
