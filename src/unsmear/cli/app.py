@@ -1,5 +1,7 @@
 """The `unsmear` command. Nothing here imports torch, so that --help answers at once."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -22,6 +24,8 @@ from unsmear.cli.simulate import simulate
 from unsmear.cli.stack import stack
 from unsmear.cli.train import train
 from unsmear.errors import UnsmearError, UsageError, cause, is_out_of_memory
+
+_OBJECTS_OF_TORCH = 250_000  # roughly; importing it makes more
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
@@ -66,8 +70,24 @@ def _tidy_on_signals() -> Iterator[None]:
         yield
 
 
+def _spare_imports_from_collection() -> None:
+    """torch's modules live for good, and searching them for garbage took a quarter of a small job's time."""
+    usual = gc.get_threshold()
+
+    def settle(phase: str, details: dict[str, int]) -> None:
+        gc.freeze()
+        gc.set_threshold(*usual)
+        gc.callbacks.remove(settle)
+
+    gc.set_threshold(_OBJECTS_OF_TORCH)
+    gc.callbacks.append(settle)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 on success, 1 if any input failed and 2 for misuse."""
+    if arguments is None:  # the process is ours
+        _spare_imports_from_collection()
     # The codecs remark on harmless oddities without naming the file; real failures are reported with its name.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     for codec in ("PIL", "tifffile", "imagecodecs"):
