@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from unsmear import UsageError
 from unsmear.data.footage import CLEAN
 from unsmear.data.random_turbulence import PAPER, WIDE, TurbulenceDistribution
+from unsmear.data.sample import Degraded
 from unsmear.physics.seeds import noise_like, seeds_for
 from unsmear.physics.turbulence import Turbulence
 
@@ -37,7 +38,11 @@ def test_any_shape_gives_pairs_in_range_with_json_parameters(distribution, devic
     assert torch.equal(images.cpu(), pictures(*shape))
 
 
-@pytest.mark.parametrize("distribution", [replace(WIDE, footage=CLEAN), PAPER], ids=["wide", "paper"])
+@pytest.mark.parametrize(
+    "distribution",
+    [replace(WIDE, footage=replace(CLEAN, shallow=0.5, reduced=0.5, noise=(0.01, 0.02))), PAPER],
+    ids=["wide", "paper"],
+)
 def test_batched_equals_single(distribution):
     images = pictures(12, 3, 24, 31)
     together = distribution(images, 5)
@@ -72,8 +77,8 @@ def test_wide_covers_its_ranges_and_keeps_some_sharp():
 @pytest.mark.parametrize(
     "distribution",
     [
-        TurbulenceDistribution(stacked=1, seeing=(2, 2), footage=CLEAN),
-        TurbulenceDistribution(d_over_r0=(1.5, 1.5), sampling=(3, 3), stacked=0, mixed=0, footage=CLEAN),
+        TurbulenceDistribution(stacked=1, seeing=(2, 2), haloed=0, footage=CLEAN),
+        TurbulenceDistribution(d_over_r0=(1.5, 1.5), sampling=(3, 3), stacked=0, mixed=0, haloed=0, footage=CLEAN),
         PAPER,
     ],
     ids=["smooth", "speckle", "paper"],
@@ -84,6 +89,26 @@ def test_blur_px_is_the_blur_that_was_applied(distribution):
     grating = 0.5 + 0.05 * torch.cos(4 * math.log(2) / blur_px * torch.arange(96)).expand(-1, 1, 48, -1)
     contrast = distribution(grating, 0).degraded.std((1, 2, 3)) / grating.std((1, 2, 3))
     assert contrast.mean() == pytest.approx(0.5, rel=0.1)
+
+
+def test_a_halo_takes_its_share_of_the_contrast_from_fine_detail_and_loses_no_light():
+    stripes = (0.5 + 0.2 * torch.sin(torch.arange(128) * math.tau / 16)).expand(8, 1, 64, 128)
+    calm = replace(WIDE, stacked=1, linear=0, seeing=(1, 1), halo=(14, 14), footage=CLEAN)
+    plain, haloed = (replace(calm, haloed=share)(stripes, 0) for share in (0, 1))
+    before, after = (each.degraded[..., 32:96].flatten(1) for each in (plain, haloed))
+    assert_close(after.std(1) / before.std(1), 1 - column(haloed, "halo_share"), atol=0.02, rtol=0)
+    assert_close(after.mean(1), before.mean(1), atol=0.003, rtol=0)
+    assert_close(column(haloed, "blur_px"), column(plain, "blur_px"))
+
+
+def test_a_reduced_picture_has_half_the_noise():
+    grey, seeds = torch.full((40, 1, 48, 48), 0.25), list(range(40))
+    whole, reduced = (
+        replace(CLEAN, noise=(0.02, 0.02), reduced=share).record(Degraded(grey, grey, [{}] * 40), grey, seeds)
+        for share in (0, 1)
+    )
+    white = torch.tensor([each["camera"]["grain"] == 0 for each in reduced.parameters])
+    assert [each.degraded[white].std() for each in (whole, reduced)] == pytest.approx([0.02, 0.01], rel=0.05)
 
 
 def test_the_target_keeps_the_sway_but_not_the_ripple():

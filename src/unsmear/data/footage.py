@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.data.captions import bar_mask, caption_mask
@@ -30,6 +31,7 @@ class Footage:
     sharpened: float = 0.15
     compressed: float = 0.4
     jpeg_quality: tuple[float, float] = (22, 97)
+    reduced: float = 0.0  # recorded at twice the size, as wide blur is before it is brought to its working scale
     captions: float = 0.2  # unless training shows these, one sharp mark switches restoration off around it
     sharp: float = 0.04  # not degraded at all
     bits: int = 8
@@ -44,6 +46,7 @@ class Footage:
             "portraits",
             "sharpened",
             "compressed",
+            "reduced",
             "captions",
             "sharp",
         ):
@@ -72,7 +75,8 @@ class Footage:
         sharp = dice.chance(self.sharp) | (drawn["shallow"] & Dice(seeds, "portrait").chance(self.portraits))
         camera = self._camera(dice, _is_grey(scene), per_image("stacked", stacked, len(seeds)), sharp)
         keep = spread(sharp, scene) > 0
-        degraded = camera(torch.where(keep, scene, sample.degraded), seeds)
+        reduced = Dice(seeds, "reduced").chance(self.reduced) & ~sharp
+        degraded = _recorded(torch.where(keep, scene, sample.degraded), camera, seeds, reduced)
         target = torch.where(keep, degraded, sample.target.clamp(0, 1))
         marks = self._stamp(dice, degraded, target)
         shared = records(
@@ -80,6 +84,7 @@ class Footage:
             sharp=sharp,
             scene=records(**drawn),
             camera=records(**camera.settings(len(seeds))),
+            reduced=reduced,
             caption=marks,
         )
         parameters = [
@@ -129,6 +134,17 @@ class Footage:
             for pictures in (degraded, target):
                 pictures[row].lerp_(ink[row], mask)
         return names
+
+
+def _recorded(images: Tensor, camera: Camera, seeds: Sequence[int], reduced: Tensor) -> Tensor:
+    """The `reduced` pictures get the noise and blocks that the camera adds at twice their size."""
+    recorded = camera(images, seeds)
+    if not len(rows := reduced.nonzero()[:, 0]):
+        return recorded
+    camera = Camera(**{name: values[rows] for name, values in camera.settings(len(images)).items()})
+    large = F.interpolate(images[rows], scale_factor=2, mode="bilinear")
+    faults = F.avg_pool2d(camera(large, [seeds[row] for row in rows]) - large, 2)
+    return recorded.index_copy(0, rows.to(images.device), (images[rows] + faults).clamp(0, 1))
 
 
 def _is_grey(images: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ _WIDEST_SPECKLE = 18  # λ/r0 in pixels; wider blur is for a smaller working sca
 _CELL = 256  # a training crop has one kernel in each corner
 _REACH = 32
 _FREQUENCIES = torch.logspace(-3, 0, 512)  # cycles per pixel, at which the size of a blur is read off
-_FOOTAGE = Footage(shallow=0.1, portraits=1)  # beside a sharp subject, defocus is deliberate
+_FOOTAGE = Footage(shallow=0.1, portraits=1, reduced=0.25)  # beside a sharp subject, defocus is deliberate
 
 Drawn = dict[str, Tensor]  # one CPU value for each picture
 
@@ -49,6 +49,8 @@ class TurbulenceDistribution:
     defocused: float = 0.1  # of the rest: missed focus in still air, which the same restorer removes
     disc: tuple[float, float] = (3, 14)  # pixels across
     mixed: float = 0.6  # of the rest: a blend of the smooth kernel and speckle, not speckle alone
+    haloed: float = 0.4  # of all but the defocused: haze and the smallest eddies scatter light far beyond the core
+    halo: tuple[float, float] = (4, 14)  # its width σ in pixels
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
     warped_first: float = 0.6  # before the blur, not after it
     linear: float = 0.6  # blurred in linear light, not in sRGB values
@@ -60,14 +62,15 @@ class TurbulenceDistribution:
         require_range("sampling", self.sampling, 0.5, 8)
         require_range("seeing", self.seeing, 0.01, _REACH / 4)
         require_range("disc", self.disc, 0.01, _REACH)
-        for share in ("stacked", "defocused", "mixed", "jittered", "warped_first", "linear"):
+        require_range("halo", self.halo, 0.01, _REACH / 2)
+        for share in ("stacked", "defocused", "mixed", "haloed", "jittered", "warped_first", "linear"):
             require(share, getattr(self, share), 0, 1)
 
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:
         """Degrade sharp grey or RGB (B, C, H, W) sRGB pictures in [0, 1], on their device. Borders are mirrored.
 
         Every picture's parameters hold `d_over_r0` and `blur_px`, both 0 if it was kept sharp. `blur_px` is the full
-        width at half maximum of the Gaussian whose transfer falls to one half where the blur's does.
+        width at half maximum of the Gaussian whose transfer falls to one half where the blur's does, its halo aside.
         """
         require_images(images)
         seeds = seeds_for(seed, len(images))
@@ -90,6 +93,7 @@ class TurbulenceDistribution:
     def _varied(self, scene: Tensor, seeds: Sequence[int]) -> Degraded:
         dice = Dice(seeds, "turbulence")
         drawn = self._draw(dice)
+        drawn |= self._draw_halo(Dice(seeds, "halo"), drawn["disc"] == 0)
         sway, ripple = (_smooth_field(scene, dice, drawn[name], drawn[f"{name}_scale"]) for name in ("sway", "ripple"))
         rows, columns = (Cells(length, _CELL, _REACH) for length in scene.shape[2:])
         transfers = _transfers(drawn, dice, rows, columns, scene.device)
@@ -129,13 +133,21 @@ class TurbulenceDistribution:
             "linear": dice.chance(self.linear),
         }
 
+    def _draw_halo(self, dice: Dice, through_air: Tensor) -> Drawn:
+        return {
+            "halo_share": dice.chance(self.haloed) * through_air * dice.uniform(0.1, 0.65),  # of the light
+            "halo": dice.log_uniform(*self.halo),
+            "halo_power": dice.uniform(1.3, 2),
+        }
+
 
 def _transfers(drawn: Drawn, dice: Dice, rows: Cells, columns: Cells, device: torch.device) -> Iterator[Tensor]:
     """Rows of transfer functions for `blur`: softened speckle that differs at each anchor, plus one smooth kernel."""
     fy, fx = frequencies(rows, columns, device)
     stretch, shear = spread(dice.uniform(-0.15, 0.15).exp(), fy), spread(dice.uniform(-0.15, 0.15), fy)
     elliptic = torch.hypot(stretch * fx + shear * fy[:, None], fy[:, None] / stretch)
-    softening, seeing = _smooth_transfers(drawn, elliptic)
+    halo = 1 - spread(drawn["halo_share"], elliptic) * (1 - _stable(drawn, "halo", elliptic))
+    softening, seeing = (each * halo for each in _smooth_transfers(drawn, elliptic))
 
     air = Air.draw(generators(dice.seeds(), len(stretch)), drawn["d_over_r0"].to(device))
     sensor = Sensor(_PUPIL, air.d_over_r0, drawn["sampling"].to(device), fy, fx, gain=softening)
@@ -149,19 +161,20 @@ def _transfers(drawn: Drawn, dice: Dice, rows: Cells, columns: Cells, device: to
 
 
 def _smooth_transfers(drawn: Drawn, frequency: Tensor) -> tuple[Tensor, Tensor]:
-    """What multiplies the speckle, and what is added to it. Power 2 is a Gaussian, and lower ones have longer tails."""
-    log_frequency = (math.sqrt(2) * math.pi * frequency).clamp(min=1e-12).log()
-
-    def stable(name: str) -> Tensor:
-        exponent = (log_frequency + spread(drawn[name].log(), frequency)) * spread(drawn[f"{name}_power"], frequency)
-        return torch.exp(-exponent.clamp(max=3).exp())  # the clamp avoids slow denormal numbers
-
+    """What multiplies the speckle, and what is added to it."""
     share = spread(drawn["seeing_share"], frequency)
-    seeing = stable("seeing")
+    seeing = _stable(drawn, "seeing", frequency)
     if drawn["disc"].any():
         disc = spread(drawn["disc"], frequency)
         seeing = torch.where(disc > 0, disc_transfer(disc * frequency), seeing)
-    return (1 - share) * stable("softening"), share * seeing
+    return (1 - share) * _stable(drawn, "softening", frequency), share * seeing
+
+
+def _stable(drawn: Drawn, name: str, frequency: Tensor) -> Tensor:
+    """The transfer of a smooth kernel. Power 2 is a Gaussian, and lower ones have longer tails."""
+    log_frequency = (math.sqrt(2) * math.pi * frequency).clamp(min=1e-12).log()
+    exponent = (log_frequency + spread(drawn[name].log(), frequency)) * spread(drawn[f"{name}_power"], frequency)
+    return torch.exp(-exponent.clamp(max=3).exp())  # the clamp avoids slow denormal numbers
 
 
 def _mean_transfer(drawn: Drawn) -> Tensor:
