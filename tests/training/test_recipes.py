@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from accelerate import Accelerator
 
 import unsmear
+from unsmear.models.model import FastRestorer
+from unsmear.models.weights import save
 from unsmear.training.batches import batches
 from unsmear.training.recipes import RECIPES
 from unsmear.training.sources import find_sources
@@ -68,3 +70,16 @@ def test_vardiff_starts_as_the_fast_restorer(pictures):
     trainer, batch = start("vardiff", pictures, start="turbulence", batch=1)
     planes = torch.cat([batch.degraded, torch.randn(1, 7, 32, 32)], 1)
     assert F.l1_loss(trainer.average.sample(planes), unsmear.load("turbulence")(batch.degraded)) < 1e-6
+
+
+def test_lettering_learns_signs_and_has_nothing_to_learn_from_photographs(pictures, tmp_path):
+    save(FastRestorer([8] * 4), tiny := tmp_path / "tiny.safetensors")
+    trainer, batch = start("lettering", pictures, start=str(tiny), lettering=0, batch=8)
+    assert batch.labels.any()
+    assert losses(trainer, batch)["l1"] < 1e-6 < F.l1_loss(batch.degraded, batch.target)
+
+    trainer, batch = start("lettering", pictures, start=str(tiny), lettering=1)
+    before = losses(trainer, batch)["l1"]
+    for _ in range(80):
+        trainer.learn(batch, 0)
+    assert losses(trainer, batch)["l1"] < 0.97 * before

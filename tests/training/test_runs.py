@@ -59,6 +59,16 @@ def test_ten_steps_and_ten_resumed_equal_twenty(pictures, tmp_path, recipe):
     assert any(not torch.equal(halfway[name], x) for name, x in state_of(tmp_path / "parts")["average"].items())
 
 
+def test_lettering_resumes_with_its_anchor_when_the_starting_weights_are_gone(pictures, tmp_path):
+    start = unsmear.train("motion", pictures, tmp_path / "start", steps=3, **TINY)
+    settings = TINY | {"width": None, "start": start}
+    unsmear.train("lettering", pictures, tmp_path / "whole", steps=6, **settings)
+    unsmear.train("lettering", pictures, tmp_path / "parts", steps=3, **settings)
+    start.unlink()
+    unsmear.train("lettering", pictures, tmp_path / "parts", steps=6, resume=True, device="cpu")
+    assert_same_run(tmp_path / "whole", tmp_path / "parts")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_killed_run_resumes_to_the_same_weights(pictures, tmp_path, cli):
     words = ["train", "motion", str(pictures), "--steps", "12", "--anneal", *TINY_WORDS]

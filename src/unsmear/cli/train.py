@@ -11,8 +11,8 @@ from unsmear.cli import options
 from unsmear.cli.console import progress_bar, result, say
 
 _RECIPES = (
-    "motion, turbulence, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with conditions: reblur, "
-    "id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or "
+    "motion, turbulence, lettering, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with conditions: "
+    "reblur, id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or "
     "fftformer, with stages such as NAME:pretrain."
 )
 

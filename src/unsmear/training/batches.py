@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from unsmear.data.crops import Crops, deepened, turned
-from unsmear.data.lettering import draw_sign
+from unsmear.data.lettering import draw_sign, mounted
 from unsmear.data.triples import cut_triple
 from unsmear.errors import UnsmearError
 from unsmear.physics.seeds import derive
@@ -20,6 +20,7 @@ from unsmear.training.recipe import Recipe
 from unsmear.training.sources import Sources
 
 _CACHE_BYTES = 4 * 2**30  # shared out among a process's loaders
+_UPRIGHT, _MOUNTED = 0.85, 0.6  # shares of the signs
 _GPU_CHUNK = 8  # steps whose crops are degraded together, to spread the cost of launching the simulator's kernels
 
 
@@ -38,6 +39,7 @@ class _Cut:
     pairs: list[Tensor]
     sharp: list[Tensor]
     seeds: list[int]  # of the sharp crops
+    signs: list[bool]  # whether each of those was drawn
 
 
 class _Cutter(Dataset):
@@ -54,7 +56,7 @@ class _Cutter(Dataset):
     def _cut(self, step: int) -> _Cut:
         recipe, sources = self.recipe.at(step), self.sources
         side = recipe.crop + 2 * recipe.margin
-        pairs, sharp, seeds = [], [], []
+        pairs, sharp, seeds, signs = [], [], [], []
         for row in range(self.share.rank, recipe.batch, self.share.processes):
             rng = np.random.default_rng(seed := derive(self.seed, "crop", step, row))
             if sources.pairs and (not sources.sharp or rng.random() < recipe.pair_share):
@@ -64,14 +66,20 @@ class _Cutter(Dataset):
                 else:
                     pairs.append(turned(self.crops.pair(pair, recipe.crop, rng), rng))
                 continue
-            if rng.random() < recipe.lettering:
-                sign = deepened(draw_sign(rng, side))
-                sharp.append(sign if rng.random() < 0.7 else turned(sign, rng))  # most signs are upright
-            else:
-                path = sources.sharp[rng.integers(len(sources.sharp))].path
-                sharp.append(turned(self.crops.sharp(path, side, recipe.zoom, rng), rng))
+            signs.append(rng.random() < recipe.lettering)
+            sharp.append(self._sign(side, rng) if signs[-1] else self._photograph(side, rng))
             seeds.append(seed)
-        return _Cut(_stacked(pairs), _stacked(sharp), seeds)
+        return _Cut(_stacked(pairs), _stacked(sharp), seeds, signs)
+
+    def _photograph(self, side: int, rng: np.random.Generator) -> np.ndarray:
+        path = self.sources.sharp[rng.integers(len(self.sources.sharp))].path
+        slanted = self.recipe.slanted > 0 and rng.random() < self.recipe.slanted
+        return turned(self.crops.sharp(path, side, self.recipe.zoom, rng, slanted), rng)
+
+    def _sign(self, side: int, rng: np.random.Generator) -> np.ndarray:
+        sign = deepened(draw_sign(rng, side))
+        sign = sign if rng.random() < _UPRIGHT else turned(sign, rng)
+        return mounted(sign, self._photograph(side, rng), rng) if rng.random() < _MOUNTED else sign
 
 
 def batches(
@@ -101,7 +109,8 @@ def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator
         sample = recipe.distribution(torch.cat([_pictures(x, device) for cut in cuts for x in cut.sharp]), seeds)
         inner = slice(recipe.margin, recipe.margin + recipe.crop)
         made = torch.cat([sample.degraded[..., inner, inner], sample.target[..., inner, inner]], 1)
-        parameters = sample.parameters
+        signs = (sign for cut in cuts for sign in cut.signs)
+        parameters = [each | {"sign": sign} for each, sign in zip(sample.parameters, signs, strict=True)]
     drawn = iter(parameters)
     for cut, simulated in zip(cuts, made.split([len(cut.seeds) for cut in cuts]), strict=True):
         both = torch.cat([x for x in (simulated, *(_pictures(x, device) for x in cut.pairs)) if len(x)])

@@ -31,6 +31,7 @@ class Objective(nn.Module):
 
     multiple: ClassVar[int] = 1  # of the crop's side
     validation_steps: ClassVar[int | None] = None
+    own_frozen_parts: ClassVar[tuple[str, ...]] = ()  # a checkpoint leaves out the others, which are pretrained
     model: Model
 
     def preview(self, model: Model, batch: Batch) -> Tensor:

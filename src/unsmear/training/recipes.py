@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from unsmear.data import random_blur, random_motion, random_turbulence
+from unsmear.training.anchoring import AnchoredObjective, anchor_labels
 from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
@@ -50,6 +51,17 @@ TURBULENCE = replace(
     crop=160,
     lettering=0.1,
 )
+LETTERING = replace(
+    TURBULENCE,
+    name="lettering",
+    objective=AnchoredObjective,
+    labels=anchor_labels,
+    margin=24,
+    lettering=0.65,
+    steps=20_000,
+    fine_tuning_rate=1.5e-4,
+    start="turbulence",
+)
 VARDIFF = replace(
     TURBULENCE,
     name="vardiff",
@@ -85,7 +97,8 @@ ESTIMATOR = Recipe(
     crop=128,
     margin=0,
     zoom=(0.55, 1.15),
-    lettering=0.16,
+    lettering=0.2,
+    slanted=0.15,
     pair_share=0,
     repeats=8,
     steps=24_000,
@@ -115,5 +128,5 @@ JUDGE = replace(
 
 RECIPES = {
     recipe.name: recipe
-    for recipe in (MOTION, TURBULENCE, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR, JUDGE, *ID_BLAU_RECIPES)
+    for recipe in (MOTION, TURBULENCE, LETTERING, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR, JUDGE, *ID_BLAU_RECIPES)
 }

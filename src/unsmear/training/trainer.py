@@ -87,5 +87,6 @@ class Trainer:
 
     def _is_borrowed(self, name: str) -> bool:
         """Whether a tensor belongs to a frozen, pretrained part of the loss, which a checkpoint need not repeat."""
-        part = getattr(self.objective, name.partition(".")[0])
-        return isinstance(part, torch.nn.Module) and not any(weight.requires_grad for weight in part.parameters())
+        part = getattr(self.objective, owner := name.partition(".")[0])
+        frozen = isinstance(part, torch.nn.Module) and not any(weight.requires_grad for weight in part.parameters())
+        return frozen and owner not in self.objective.own_frozen_parts
