@@ -21,11 +21,9 @@ class Crops:
         self._cache: dict[Path, np.ndarray] = {}
         self._room = cache_bytes
 
-    def sharp(
-        self, path: Path, side: int, zoom: tuple[float, float], rng: np.random.Generator, slanted: bool = False
-    ) -> np.ndarray:
+    def sharp(self, path: Path, side: int, zoom: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
         """A crop of the picture resized by a factor that is log-uniform within `zoom`."""
-        picture = _slanted(self.read(path), side, rng) if slanted else self.read(path)
+        picture = self.read(path)
         factor = math.exp(rng.uniform(*np.log(zoom)))
         span = min(round(side / factor), max(side, min(picture.shape[:2])))
         for _ in range(3):
@@ -68,17 +66,6 @@ def turned(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     down, across, transpose = rng.random(3) < 0.5
     crop = crop[:: -1 if down else 1, :: -1 if across else 1]
     return crop.swapaxes(0, 1) if transpose else crop
-
-
-def _slanted(picture: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
-    """A part of the picture as if seen at a glancing angle: as sharp as it was, but with a grain in one direction."""
-    squeeze, shear = rng.uniform(1.5, 4), rng.uniform(-1, 1) * rng.integers(2)
-    [part] = _cut([picture], max(side, min(*picture.shape[:2], 2 * side)), rng)
-    part = cv2.resize(part, (len(part), round(len(part) / squeeze)), interpolation=cv2.INTER_AREA)
-    width = part.shape[1]
-    tall = np.pad(part, [(0, 2 * width - len(part)), (0, 0), (0, 0)], "symmetric")
-    lean = np.array([[1, 0, 0], [shear, 1, -(1 + shear) * width / 2]])
-    return cv2.warpAffine(tall, lean, (width, width), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _cut(pictures: list[np.ndarray], side: int, rng: np.random.Generator) -> list[np.ndarray]:

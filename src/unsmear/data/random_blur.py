@@ -51,7 +51,7 @@ class BlurDistribution:
         length=(2.5, 44), objects=0.1, night=0.04, footage=replace(_CAMERA, haze=0.25, noise=(0.0005, 0.015))
     )
     turbulence: TurbulenceDistribution = TurbulenceDistribution(  # noqa: RUF009
-        seeing=(0.7, 5), stacked=0.25, defocused=0, mixed=0.4, haloed=0.35, jittered=0.5, footage=_CAMERA
+        seeing=(0.7, 5), stacked=0.25, defocused=0, mixed=0.4, haloed=0, jittered=0.5, footage=_CAMERA
     )
 
     def __call__(self, images: Tensor, seed: Seed = None) -> Degraded:

@@ -52,6 +52,7 @@ class TurbulenceDistribution:
     haloed: float = 0.4  # of all but the defocused: haze and the smallest eddies scatter light far beyond the core
     halo: tuple[float, float] = (4, 14)  # its width σ in pixels
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
+    jitter: tuple[float, float] = (0, 0.6)  # by so many pixels, drawn evenly
     warped_first: float = 0.6  # before the blur, not after it
     linear: float = 0.6  # blurred in linear light, not in sRGB values
     footage: Footage = _FOOTAGE
@@ -62,6 +63,7 @@ class TurbulenceDistribution:
         require_range("sampling", self.sampling, 0.5, 8)
         require_range("seeing", self.seeing, 0.01, _REACH / 4)
         require_range("disc", self.disc, 0.01, _REACH)
+        require_range("jitter", self.jitter, 0, 4)
         require_range("halo", self.halo, 0.01, _REACH / 2)
         for share in ("stacked", "defocused", "mixed", "haloed", "jittered", "warped_first", "linear"):
             require(share, getattr(self, share), 0, 1)
@@ -127,7 +129,7 @@ class TurbulenceDistribution:
             "sway_scale": dice.uniform(14, 40),
             "ripple": unrest * dice.uniform(0.3, 2).minimum(0.2 * ripple_scale),  # any steeper would fold the picture
             "ripple_scale": ripple_scale,
-            "jitter": dice.chance(self.jittered) * dice.uniform(0, 0.6) * ~(stacked | defocused),
+            "jitter": dice.chance(self.jittered) * dice.uniform(*self.jitter) * ~(stacked | defocused),
             "jitter_scale": dice.uniform(0.4, 2.5),
             "warped_first": dice.chance(self.warped_first),
             "linear": dice.chance(self.linear),
@@ -207,5 +209,9 @@ def _warp_some(images: Tensor, shift: Tensor, chosen: Tensor) -> Tensor:
 
 
 WIDE = TurbulenceDistribution()
+# For a model that is asked for by name, and so need not allow for stacks, missed focus, portraits or ruined files.
+FRAMES = TurbulenceDistribution(
+    stacked=0, defocused=0, haloed=0.5, footage=Footage(noise=(0.001, 0.02), compressed=0.25, jpeg_quality=(50, 97))
+)
 # AT-VarDiff's training data (Wang, López-Tapia and Katsaggelos): the target is the clean picture.
 PAPER = TurbulenceDistribution(d_over_r0=(0.5, 2.0), optics=Turbulence(), footage=CLEAN)

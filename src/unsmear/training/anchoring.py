@@ -25,10 +25,10 @@ def anchor_labels(parameters: dict[str, Any]) -> list[float]:
 class AnchoredObjective(RestorerObjective):
     own_frozen_parts = ("anchor",)
 
-    def __init__(self, start: Model | None, width: float) -> None:
+    def __init__(self, start: Model | None, width: float, fidelity: Fidelity) -> None:
         if start is None:
             raise UsageError("this recipe continues a trained restorer: leave out width")
-        super().__init__(start, width, Fidelity())
+        super().__init__(start, width, fidelity)
         self.anchor = copy.deepcopy(self.model).requires_grad_(False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

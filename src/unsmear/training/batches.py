@@ -73,8 +73,7 @@ class _Cutter(Dataset):
 
     def _photograph(self, side: int, rng: np.random.Generator) -> np.ndarray:
         path = self.sources.sharp[rng.integers(len(self.sources.sharp))].path
-        slanted = self.recipe.slanted > 0 and rng.random() < self.recipe.slanted
-        return turned(self.crops.sharp(path, side, self.recipe.zoom, rng, slanted), rng)
+        return turned(self.crops.sharp(path, side, self.recipe.zoom, rng), rng)
 
     def _sign(self, side: int, rng: np.random.Generator) -> np.ndarray:
         sign = deepened(draw_sign(rng, side))

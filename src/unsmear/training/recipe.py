@@ -39,7 +39,6 @@ class Recipe:
     margin: int = 32  # degraded with the crop and then cut off, so that blur enters from outside, as in a photograph
     zoom: tuple[float, float] = (1, 1)  # sharp pictures are resized by a factor in this range
     lettering: float = 0  # the share of sharp crops that are drawn signs
-    slanted: float = 0  # of the others: squeezed in one direction, which must not be taken for motion
     pair_share: float = 0.5  # of each batch, when there are both pairs and sharp pictures
     labels: Callable[[dict[str, Any]], list[float]] = no_labels  # from a sample's parameters, which a pair lacks
     repeats: int = 1  # steps that share a batch, for an objective that sees only a random part of it each time

@@ -26,6 +26,8 @@ def _blur_size(parameters: dict[str, Any]) -> list[float]:
     return [math.log2(1 + parameters.get("blur_px", math.nan)) / 4]
 
 
+_PERCEPTUAL = Fidelity(perceptual=0.2, perceptual_share=0.3, perceptual_stages=4)
+
 MOTION = Recipe(
     name="motion",
     kind="motion",
@@ -46,7 +48,7 @@ TURBULENCE = replace(
     MOTION,
     name="turbulence",
     kind="turbulence",
-    objective=partial(RestorerObjective, fidelity=Fidelity(perceptual=0.2, perceptual_share=0.3, perceptual_stages=4)),
+    objective=partial(RestorerObjective, fidelity=_PERCEPTUAL),
     distribution=random_turbulence.WIDE,
     crop=160,
     lettering=0.1,
@@ -54,12 +56,14 @@ TURBULENCE = replace(
 LETTERING = replace(
     TURBULENCE,
     name="lettering",
-    objective=AnchoredObjective,
+    objective=partial(AnchoredObjective, fidelity=_PERCEPTUAL),
+    # The anchor holds only on what it is shown, and learning small print first loosens it on ragged edges.
+    distribution=replace(random_turbulence.WIDE, jittered=0.6, jitter=(0, 1)),
     labels=anchor_labels,
     margin=24,
-    lettering=0.65,
-    steps=20_000,
-    fine_tuning_rate=1.5e-4,
+    lettering=0.5,
+    steps=5000,
+    fine_tuning_rate=7e-5,
     start="turbulence",
 )
 VARDIFF = replace(
@@ -67,7 +71,8 @@ VARDIFF = replace(
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
     optimisers=partial(muon_and_adam, boost=10),
-    distribution=replace(random_turbulence.WIDE, stacked=0.1),  # it is for single frames
+    distribution=random_turbulence.FRAMES,
+    lettering=0.05,
     labels=_blur_size,
     start="turbulence",
 )
@@ -97,8 +102,7 @@ ESTIMATOR = Recipe(
     crop=128,
     margin=0,
     zoom=(0.55, 1.15),
-    lettering=0.2,
-    slanted=0.15,
+    lettering=0.16,
     pair_share=0,
     repeats=8,
     steps=24_000,
