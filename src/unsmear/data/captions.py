@@ -2,12 +2,13 @@
 
 import random
 import string
-from functools import cache
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from torch import Tensor
+
+from unsmear.data.lettering import font
 
 _CHARACTERS = string.ascii_letters + 3 * string.digits + "::--//.   "
 
@@ -21,7 +22,7 @@ def caption_mask(seed: int, height: int, width: int) -> Tensor:
     size, bold = rng.randint(10, 48), rng.random() < 0.3
     left, top = rng.randint(-20, max(0, width - 40)), rng.randint(-5, max(0, height - 15))
     lines = ["".join(rng.choices(_CHARACTERS, k=rng.randint(2, 18))) for _ in range(rng.choice([1, 1, 1, 2, 3]))]
-    draw.text((left, top), "\n".join(lines), 255, _font(size), stroke_width=bold * (size // 20))
+    draw.text((left, top), "\n".join(lines), 255, font(size), stroke_width=bold * (size // 20))
     return torch.from_numpy(np.array(mask)) / 255
 
 
@@ -32,8 +33,3 @@ def bar_mask(seed: int, height: int, width: int) -> Tensor:
     thickness = rng.randint(1, max(1, mask.shape[axis] // 3))
     mask.narrow(axis, rng.choice([0, mask.shape[axis] - thickness]), thickness).fill_(1)
     return mask
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)

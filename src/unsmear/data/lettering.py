@@ -48,13 +48,13 @@ def mounted(sign: np.ndarray, photograph: np.ndarray, rng: np.random.Generator) 
 def _words(sign: Image.Image, ink: Colour, rng: np.random.Generator) -> None:
     """Lines of random letters. Small print is the hardest to restore, and so the most common."""
     height = round(20 * 5.6 ** rng.random() ** 1.3)
-    font = _font(None if rng.random() < _PLAIN else _FACES[rng.integers(len(_FACES))], height)
+    face = font(height, None if rng.random() < _PLAIN else _FACES[rng.integers(len(_FACES))])
     letters = list(_ALPHABETS[rng.choice(3, p=(0.55, 0.2, 0.25))] + "    ")
     stretch, pitch = rng.uniform(0.9, 1.25), rng.uniform(1.1, 2.4)
     mask = Image.new("L", (round(sign.width * stretch), sign.height))
     for top in range(-int(rng.integers(height)), sign.height, int(height * pitch)):
         line = "".join(rng.choice(letters, 1 + round(rng.uniform(0.8, 2.2) * mask.width / height)))
-        ImageDraw.Draw(mask).text((rng.uniform(-0.1, 0.3) * mask.width, top), line, 255, font)
+        ImageDraw.Draw(mask).text((rng.uniform(-0.1, 0.3) * mask.width, top), line, 255, face)
     pen = np.ones((1 + int(max(0, rng.uniform(-1, 1)) * height / 12),) * 2, np.uint8)
     sign.paste(ink, mask=Image.fromarray(cv2.resize(cv2.dilate(np.asarray(mask), pen), sign.size)))
 
@@ -84,7 +84,8 @@ def _squares(sign: Image.Image, ink: Colour, rng: np.random.Generator) -> None:
 
 
 @cache
-def _font(face: str | None, height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(height: int, face: str | None = None) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """One of Matplotlib's faces, or Pillow's own."""
     if face is None:
         return ImageFont.load_default(height)
     with needs_extra("train"):

@@ -49,10 +49,10 @@ class TurbulenceDistribution:
     defocused: float = 0.1  # of the rest: missed focus in still air, which the same restorer removes
     disc: tuple[float, float] = (3, 14)  # pixels across
     mixed: float = 0.6  # of the rest: a blend of the smooth kernel and speckle, not speckle alone
-    haloed: float = 0.4  # of all but the defocused: haze and the smallest eddies scatter light far beyond the core
-    halo: tuple[float, float] = (4, 14)  # its width σ in pixels
     jittered: float = 0.3  # of the rest: edges are ragged from pixel to pixel
     jitter: tuple[float, float] = (0, 0.6)  # by so many pixels, drawn evenly
+    haloed: float = 0.4  # of all but the defocused: haze and the smallest eddies scatter light far beyond the core
+    halo: tuple[float, float] = (4, 14)  # its width σ in pixels
     warped_first: float = 0.6  # before the blur, not after it
     linear: float = 0.6  # blurred in linear light, not in sRGB values
     footage: Footage = _FOOTAGE
