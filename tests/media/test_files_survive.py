@@ -456,3 +456,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, patch, name, make, cause
     [outcome] = unsmear.restore_files(tmp_path / name, **SETTINGS)
     assert cause in outcome.error
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_jpeg_past_pillows_limit_is_read_and_the_limit_stays(tmp_path, patch, monkeypatch):
+    Image.fromarray(patch).save(tmp_path / "a.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read_picture(tmp_path / "a.jpg").pixels.shape == patch.shape
+    assert Image.MAX_IMAGE_PIXELS == 10

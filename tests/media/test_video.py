@@ -43,6 +43,15 @@ def test_a_variable_rate_and_the_title_survive(tmp_path, suffix, codec):
         assert file.metadata["title"] == "Süd"
 
 
+@pytest.mark.parametrize("suffix", [".avi", ".mp4", ".mkv"])
+def test_a_title_in_an_old_encoding_does_not_stop_the_clip(tmp_path, suffix):
+    source = make_clip(tmp_path / "in.avi", range(5), codec="mpeg4", sound=None)
+    source.write_bytes(source.read_bytes().replace("Süd".encode(), "Süds".encode("latin-1")))
+    assert b"S\xfcds" in source.read_bytes()
+    copy(source, target := tmp_path / f"out{suffix}")
+    assert len(images(target)) == 5
+
+
 @pytest.mark.parametrize(
     ("pix_fmt", "tags"),
     [

@@ -2,6 +2,8 @@
 
 import io
 import re
+import threading
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +20,7 @@ _JPEG_RECORDS = {"APP13": b"\xff\xed", "COM": b"\xff\xfe"}  # IPTC captions and 
 JPEG_SEGMENT = 65533  # the most bytes that one holds
 _XMP_PREFIX = 29  # bytes
 _JPEG_QUALITY = 95
+_LIFTING_LIMIT = threading.Lock()
 # The XMP properties that point to a gain map, a depth map, a film or more XMP, elsewhere in the same file.
 _EXTRA = rb"(?:hdrgm:\w+|G?Container:Directory|G?Camera:(?:MotionPhoto|MicroVideo)\w*|xmpNote:HasExtendedXMP)"
 _POINTERS = re.compile(rb"""\s%b=(["']).*?\1|<(%b)[\s>].*?</\2>""" % (_EXTRA, _EXTRA), re.DOTALL)
@@ -39,8 +42,18 @@ def to_image(samples: np.ndarray, *, cmyk: bool = False) -> Image.Image:
     return Image.fromarray(np.ascontiguousarray(samples[..., 0] if samples.shape[2] == 1 else samples))
 
 
-def read(path: Path, reader: type[ImageFile.ImageFile]) -> Picture:
-    """Takes the format's class, since `Image.open` would apply Pillow's own, lower, limit on size."""
+def open_jpeg(path: Path) -> JpegImageFile:
+    """Pillow's limit on size is global, and below a phone's 200 megapixels. It is lifted for the header alone."""
+    with _LIFTING_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImageFile(path)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def read(path: Path, reader: Callable[[Path], ImageFile.ImageFile]) -> Picture:
+    """Takes the format's own reader, since `Image.open` would apply Pillow's lower limit on size."""
     with reader(path) as image:
         check_size(*image.size)
         check_single(getattr(image, "n_frames", 1))

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from PIL.BmpImagePlugin import BmpImageFile
-from PIL.JpegImagePlugin import JpegImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from unsmear.errors import UnsmearError
@@ -16,7 +15,7 @@ from unsmear.media.files import RAW_SUFFIXES
 from unsmear.media.picture import Picture, check_finite
 
 _READERS: dict[bytes, Callable[[Path], Picture]] = {
-    rb"\xff\xd8\xff": partial(pillow.read, reader=JpegImageFile),
+    rb"\xff\xd8\xff": partial(pillow.read, reader=pillow.open_jpeg),
     rb"\x89PNG": png.read,
     rb"II[*+]\0|MM\0[*+]": tiff.read,
     rb"RIFF....WEBP": partial(pillow.read, reader=WebPImageFile),

@@ -107,7 +107,8 @@ def open_video(path: Path) -> Video:
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise UnsmearError("it holds no video that can be decoded")
-        check_size(stream.width, stream.height)
+        check_size(stream.codec_context.width, stream.codec_context.height)
+        codec = stream.codec_context.codec
         rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
         first = next(_decode(container, stream, rate), None)
         if first is None:
@@ -129,7 +130,7 @@ def open_video(path: Path) -> Video:
             pixel_format=first.format.name,
             bits=bits(first.format),
             channels=1 if is_grey(first.format) else 3,
-            lossless=stream.codec.name == "rawvideo" or (stream.codec.lossless and not stream.codec.lossy),
+            lossless=codec.name == "rawvideo" or (codec.lossless and not codec.lossy),
             colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
             pixel_aspect=stream.sample_aspect_ratio or None,
             display_matrix=struct.unpack("9i", bytes(matrix)) if matrix else None,
@@ -142,7 +143,7 @@ def open_container(path: Path) -> Any:
     import av
 
     try:
-        return av.open(f"file:{path}", container_options=_ONLY_THIS_FILE, metadata_errors="replace")
+        return av.open(f"file:{path}", container_options=_ONLY_THIS_FILE)
     except av.FFmpegError as error:
         unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
         raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
