@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -11,7 +10,7 @@ from unsmear.data.captions import bar_mask, caption_mask
 from unsmear.data.sample import Degraded, Dice, records
 from unsmear.data.scenery import random_colour, with_backgrounds
 from unsmear.physics.camera import Camera
-from unsmear.physics.settings import Setting, per_image, require, require_range, spread
+from unsmear.physics.settings import Setting, per_image, require, require_range, spread, where_chosen
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,12 @@ class Footage:
     def scene(self, images: Tensor, seeds: Sequence[int]) -> Tensor:
         """Vary the background, colour and contrast of sharp (B, C, H, W) pictures."""
         drawn = self._scene_parameters(seeds)
-        colour = random_colour(Dice(seeds, "flat"), images, pure=0.15, neutral=0.2)
         images = with_backgrounds(images, seeds, drawn["shallow"], drawn["backdrop"])
-        images = images.lerp(colour, spread(drawn["flat"], images))
-        images = images.lerp(images.mean(1, keepdim=True), spread(drawn["grey"], images))
+        if drawn["flat"].any():
+            colour = random_colour(Dice(seeds, "flat"), images, pure=0.15, neutral=0.2)
+            images = images.lerp(colour, spread(drawn["flat"], images))
+        if drawn["grey"].any():
+            images = images.lerp(images.mean(1, keepdim=True), spread(drawn["grey"], images))
         return images.lerp(spread(drawn["veil"], images), spread(1 - drawn["contrast"], images))
 
     def record(self, sample: Degraded, scene: Tensor, seeds: Sequence[int], *, stacked: Setting = False) -> Degraded:
@@ -74,10 +75,9 @@ class Footage:
         drawn = self._scene_parameters(seeds)
         sharp = dice.chance(self.sharp) | (drawn["shallow"] & Dice(seeds, "portrait").chance(self.portraits))
         camera = self._camera(dice, _is_grey(scene), per_image("stacked", stacked, len(seeds)), sharp)
-        keep = spread(sharp, scene) > 0
         reduced = Dice(seeds, "reduced").chance(self.reduced) & ~sharp
-        degraded = _recorded(torch.where(keep, scene, sample.degraded), camera, seeds, reduced)
-        target = torch.where(keep, degraded, sample.target.clamp(0, 1))
+        degraded = _recorded(where_chosen(sharp, lambda: scene, sample.degraded), camera, seeds, reduced)
+        target = where_chosen(sharp, degraded.clone, sample.target.clamp(0, 1))
         marks = self._stamp(dice, degraded, target)
         shared = records(
             seed=seeds,
@@ -124,10 +124,10 @@ class Footage:
     def _stamp(self, dice: Dice, degraded: Tensor, target: Tensor) -> list[str | None]:
         """Draw the same marks into both batches, in place, and name them."""
         marked, bar, seeds = dice.chance(self.captions), dice.chance(0.2), dice.seeds()
-        ink = random_colour(dice, degraded, pure=0.7)
-        if self.bits:
-            ink = Camera(bits=self.bits)(ink)
         names: list[str | None] = [None] * len(seeds)
+        if not marked.any():
+            return names
+        ink = Camera(bits=self.bits)(random_colour(dice, degraded, pure=0.7))
         for row in marked.nonzero()[:, 0].tolist():
             names[row], draw = ("bar", bar_mask) if bar[row] else ("text", caption_mask)
             mask = draw(seeds[row], *degraded.shape[2:]).to(degraded)

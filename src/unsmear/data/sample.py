@@ -33,7 +33,7 @@ class Dice:
         self._generators = [np.random.default_rng([seed % 2**64, zlib.crc32(purpose.encode())]) for seed in seeds]
 
     def uniform(self, low: float = 0, high: float = 1, shape: tuple[int, ...] = ()) -> Tensor:
-        return low + (high - low) * _stacked([generator.random(shape or None) for generator in self._generators])
+        return torch.from_numpy(self._shares(shape) * np.float32(high - low) + np.float32(low))
 
     def log_uniform(self, low: float, high: float) -> Tensor:
         """A range that starts at 0 has no logarithm, and is drawn evenly."""
@@ -42,22 +42,23 @@ class Dice:
         return self.uniform(math.log(low), math.log(high)).exp().clamp(low, high)
 
     def normal(self, shape: tuple[int, ...] = ()) -> Tensor:
-        return _stacked([generator.standard_normal(shape or None) for generator in self._generators])
+        throws = [generator.standard_normal(shape or None) for generator in self._generators]
+        return torch.from_numpy(np.array(throws, np.float32))
 
     def chance(self, probability: float) -> Tensor:
         """True for about this share of the pictures."""
-        return self.uniform() < probability
+        return torch.from_numpy(self._shares() < np.float32(probability))
 
     def seeds(self) -> list[int]:
         """A fresh seed for each picture."""
         return [int(generator.integers(2**53)) for generator in self._generators]  # 53 bits survive JSON
+
+    def _shares(self, shape: tuple[int, ...] = ()) -> np.ndarray:
+        """On so few numbers, NumPy's arithmetic takes a fraction of torch's time."""
+        return np.array([generator.random(shape or None) for generator in self._generators], np.float32)
 
 
 def records(**columns: Tensor | Sequence[Any]) -> list[dict[str, Any]]:
     """Turn columns with one entry a picture into one JSON-ready dictionary a picture."""
     lists = [column.tolist() if isinstance(column, Tensor) else column for column in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-
-
-def _stacked(throws: list[Any]) -> Tensor:
-    return torch.from_numpy(np.array(throws, dtype=np.float32))

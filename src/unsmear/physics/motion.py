@@ -14,7 +14,7 @@ from unsmear.physics.filters import wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.motion_field import LONGEST, MotionField
 from unsmear.physics.seeds import Seed, generators, normals, seeds_for
-from unsmear.physics.settings import Setting, per_image, require, require_images, spread
+from unsmear.physics.settings import Setting, per_image, require, require_images, spread, where_chosen
 
 _LIMITS = {
     "length": (0, LONGEST),
@@ -70,7 +70,9 @@ class MotionBlur:
         motion = self.motion(images, seed)
         fronts = [replace(each, picture=self.to_light(each.picture)) for each in objects]
         blurred = self.to_values(expose(self.to_light(images), motion, fronts, self.frames))
-        return blurred if objects else _where(motion.peak_speed() > 0, blurred, images)
+        if objects or (moving := motion.peak_speed() > 0).all():
+            return blurred
+        return torch.where(spread(moving, images) > 0, blurred, images)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:
         """The paths that a call with the same pictures and seed would integrate along."""
@@ -100,7 +102,7 @@ class MotionBlur:
         linear, highlights = (per_image(name, getattr(self, name), len(images)) for name in ("linear", "highlights"))
 
         def convert(band: Tensor) -> Tensor:
-            light = _where(linear > 0, to_linear(band), band)
+            light = where_chosen(linear, lambda: to_linear(band), band)
             if not highlights.any():
                 return light
             return light + spread(highlights, band) * ((band - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)).clamp(0, 1)
@@ -109,13 +111,8 @@ class MotionBlur:
 
     def to_values(self, light: Tensor) -> Tensor:
         """sRGB values in [0, 1], from what the exposure added up."""
-        linear = per_image("linear", self.linear, len(light)) > 0
-        return by_bands(lambda band: _where(linear, to_srgb(band), band).clamp(0, 1), light)
-
-
-def _where(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:
-    """Choose picture by picture, with no copy when all agree."""
-    return these if chosen.all() else torch.where(spread(chosen, these) > 0, these, others)
+        linear = per_image("linear", self.linear, len(light))
+        return by_bands(lambda band: where_chosen(linear, lambda: to_srgb(band), band).clamp(0, 1), light)
 
 
 def _fitting(field: MotionField, images: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Settings that hold for a whole batch, or differ from picture to picture."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -27,13 +27,13 @@ def require(name: str, setting: Setting, low: float = -math.inf, high: float = m
 
 def _is_plainly_within(setting: Setting, low: float, high: float) -> bool:
     """A shortcut, since blurring one small crop checks dozens of settings."""
-    if isinstance(setting, Tensor) and setting.numel() and not setting.is_complex():
-        extremes = [each.item() for each in setting.detach().aminmax()]
+    if isinstance(setting, Tensor) and setting.ndim == 1 and not setting.is_complex():
+        values = setting.tolist()
     elif isinstance(setting, int | float):
-        extremes = [setting]
+        values = [setting]
     else:
         return False
-    return all(low <= each <= high and abs(each) < 2**63 for each in extremes)
+    return all(low <= each <= high and abs(each) < 2**63 for each in values)
 
 
 def require_range(name: str, bounds: tuple[float, float], low: float = -math.inf, high: float = math.inf) -> None:
@@ -52,6 +52,8 @@ def require_images(images: Tensor) -> None:
 
 def per_image(name: str, setting: Setting, count: int) -> Tensor:
     """The setting as `count` float32 values on the CPU, where branching on them does not stall an accelerator."""
+    if isinstance(setting, Tensor) and setting.shape == (count,) and setting.dtype == torch.float32 and setting.is_cpu:
+        return setting
     values = torch.as_tensor(setting, dtype=torch.float32, device="cpu").flatten()
     if (given := values.numel()) not in (1, count):
         raise UsageError(f"{name} has {given} entries for {count} images")
@@ -61,3 +63,11 @@ def per_image(name: str, setting: Setting, count: int) -> Tensor:
 def spread(values: Tensor, images: Tensor) -> Tensor:
     """One value a picture, (B,), made to broadcast against the (B, C, H, W) `images`."""
     return values.to(images).view(-1, 1, 1, 1)
+
+
+def where_chosen(chosen: Tensor, make: Callable[[], Tensor], others: Tensor) -> Tensor:
+    """What `make` gives for the pictures that the CPU flags (B,) mark, else `others`. No copy if all agree."""
+    flags = chosen.tolist()
+    if not any(flags):
+        return others
+    return make() if all(flags) else torch.where(spread(chosen, others) > 0, make(), others)
