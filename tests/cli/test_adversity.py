@@ -1,5 +1,6 @@
 """A full disk, a read-only folder, no memory and signals, through the commands that write."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -85,6 +86,19 @@ def test_a_full_disk_is_named_in_training(cli, patch):
     with room_for(2000):
         done = cli(*words.split())
     assert (done.code, done.err) == (1, "error: cannot write out/checkpoint.pt: File too large\n")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_disk_that_fills_under_the_curves_gets_one_line(cli, patch, monkeypatch):
+    def write(_, record):
+        if b"validation" in record:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", write)
+    Image.fromarray(patch).save("in/b.png")
+    words = "train motion in -o out --steps 1 --batch 2 --crop 32 --width 0.125 --device cpu --quiet"
+    done = cli(*words.split())
+    assert (done.code, done.err) == (1, "error: No space left on device\n")
 
 
 def test_stack_names_a_read_only_folder_before_any_work(cli, monkeypatch):

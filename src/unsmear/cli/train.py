@@ -1,6 +1,9 @@
 """`unsmear train`"""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +14,9 @@ from unsmear.cli import options
 from unsmear.cli.console import progress_bar, result, say
 
 _RECIPES = (
-    "motion, turbulence, lettering, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with conditions: "
-    "reblur, id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or "
-    "fftformer, with stages such as NAME:pretrain."
+    "motion, turbulence, lettering, stack, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with "
+    "conditions: reblur, id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, "
+    "restormer or fftformer, with stages such as NAME:pretrain."
 )
 
 
@@ -40,7 +43,7 @@ def train(
     """Train a model. The run leaves RUN/model.safetensors."""
     speaks = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks for all
     try:
-        with progress_bar("Training", quiet or not speaks) as progress:
+        with progress_bar("Training", quiet or not speaks) as progress, _disk_errors_told_once():
             model = unsmear.train(
                 recipe,
                 data,
@@ -67,3 +70,14 @@ def train(
         raise Exit(130) from None
     if speaks:
         result(model)
+
+
+@contextmanager
+def _disk_errors_told_once() -> Iterator[None]:
+    """TensorBoard's writer would print a traceback from its thread, and then raise the same error in ours."""
+    usual = threading.excepthook
+    threading.excepthook = lambda failure: None if issubclass(failure.exc_type, OSError) else usual(failure)
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
