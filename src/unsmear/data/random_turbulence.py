@@ -7,6 +7,7 @@ what is uncertain about real pictures as well: the kernel's family, the kinds of
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ from unsmear.physics.defocus import disc_transfer
 from unsmear.physics.filters import gaussian_blur, gaussian_taps, wave_pattern
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.physics.seeds import Seed, generators, noise_like, seeds_for
-from unsmear.physics.settings import require, require_images, require_range, spread
+from unsmear.physics.settings import require, require_images, require_range, spread, where_chosen
 from unsmear.physics.turbulence import MAX_D_OVER_R0, Turbulence, full_precision
 from unsmear.physics.varying_blur import Cells, blur, frequencies
 from unsmear.physics.warp import warp
@@ -99,12 +100,12 @@ class TurbulenceDistribution:
         sway, ripple = (_smooth_field(scene, dice, drawn[name], drawn[f"{name}_scale"]) for name in ("sway", "ripple"))
         rows, columns = (Cells(length, _CELL, _REACH) for length in scene.shape[2:])
         transfers = _transfers(drawn, dice, rows, columns, scene.device)
-        first, linear = drawn["warped_first"], spread(drawn["linear"], scene) > 0
+        first, linear = drawn["warped_first"], drawn["linear"]
 
         shift = sway + ripple
         x = _warp_some(scene, shift, first).clamp(0, 1)
-        x = blur(torch.where(linear, to_linear(x), x), transfers, rows, columns)
-        x = torch.where(linear, to_srgb(x), x)
+        x = blur(where_chosen(linear, partial(to_linear, x), x), transfers, rows, columns)
+        x = where_chosen(linear, partial(to_srgb, x), x)
         x = _warp_some(x, _jittered(shift * spread(~first, x), drawn, seeds), ~first | (drawn["jitter"] > 0))
         # One frame cannot reveal its slow sway. A target that keeps it trains a sharp answer, not a hedge.
         return Degraded(x, warp(scene, sway), records(**drawn, blur_px=_blur_width(_mean_transfer(drawn))))
