@@ -89,6 +89,23 @@ def test_each_part_favours_the_frames_that_are_sharp_there(photo):
     assert psnr(unsmear.stack(halves, restore=False), sharp) > psnr(np.mean(halves, 0), sharp) + 2
 
 
+def test_lucky_patches_may_be_small(photo):
+    sharp = (photo[100:260, 100:420] / 255).astype("f")
+    soft, (down, across) = cv2.GaussianBlur(sharp, (0, 0), 2), np.indices(sharp.shape[:2])[..., None] // 32
+    frames = [np.where((down + across) % 2 == turn, sharp, soft) for turn in (0, 1)]
+    assert psnr(unsmear.stack(frames, restore=False), sharp) > psnr(np.mean(frames, 0), sharp) + 1
+
+
+@pytest.mark.parametrize("count", [4, 24])
+def test_a_passing_bird_is_not_taken_for_lucky_detail(scene, count):
+    view = scene[40:137, 50:179].copy()
+    view[:48] = 0.7
+    frames = list(through_air([view] * count))
+    frames[2] = cv2.circle(frames[2].copy(), (60, 20), 3, (0.1, 0.1, 0.1), -1)
+    ghost = 0.7 - unsmear.stack(frames, restore=False)[18:23, 58:63].mean()
+    assert ghost < 0.5 * 0.6 / count  # half of what the plain mean leaves
+
+
 def test_colours_are_aligned_only_when_they_are_apart(scene):
     true = planet(80, 60) * np.float32([1, 0.8, 0.5])
     apart = np.dstack([planet(81.5, 62.3), planet(80, 60) * 0.8, planet(79, 58) * 0.5]).astype("f")

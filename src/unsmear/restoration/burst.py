@@ -8,6 +8,7 @@ from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.restoration.drift import to_float
+from unsmear.restoration.luck import Luck
 from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, guide_of
 from unsmear.restoration.still import Choice, Restorer
 from unsmear.restoration.survey import Survey
@@ -17,14 +18,14 @@ _EXPOSURE = 0.6
 
 def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
     """The float32 (H, W, C) still. Each pixel favours the frames that are sharp around it."""
-    reference = _reference(burst, plan)
+    reference, luck = _reference(burst, plan)
     total: np.ndarray | float = 0
     weights, seen = np.zeros((2, *reference.guide.shape), np.float32)
     flows = np.zeros((*seen.shape, 2), np.float32)
     for index, frame in burst.read(plan.corners):
         window, guide, cover = _placed(frame, index, plan, reference.guide)
         flow = reference.flow_to(guide)
-        weight = cover * reference.luck(bend(guide, flow))
+        weight = cover * luck(bend(guide, flow))
         bent = bend(window, enlarged(flow * STEP, plan.shape))
         total += bent * enlarged(weight, plan.shape)[..., None]
         weights += weight
@@ -48,12 +49,15 @@ def restore_stack(still: Tensor, restorer: Restorer, linear: bool) -> tuple[Tens
     return still + ((to_linear(restored) if linear else restored) - exposed) * white, choice
 
 
-def _reference(burst: Burst, plan: Survey) -> Reference:
-    """The mean of the sharpest few frames, once they are bent onto their plain mean."""
+def _reference(burst: Burst, plan: Survey) -> tuple[Reference, Luck]:
+    """The mean of the sharpest few frames, once they are bent onto their plain mean, and how their detail varies."""
     placed = [_placed(frame, index, plan)[1:] for index, frame in burst.read(plan.sharpest)]
     seen = sum(cover for _, cover in placed)
     plain = Reference(np.divide(sum(guide * cover for guide, cover in placed), seen))
-    return Reference(np.divide(sum(bend(guide, plain.flow_to(guide)) * cover for guide, cover in placed), seen))
+    bent = [(bend(guide, plain.flow_to(guide)), cover) for guide, cover in placed]
+    mean = np.divide(sum(guide * cover for guide, cover in bent), seen)
+    samples = [np.where(cover > 0.01, guide, mean) for guide, cover in bent]
+    return Reference(mean), Luck(np.median(samples, 0), samples)  # in the mean, what one frame shows would be detail
 
 
 def _placed(

@@ -1,6 +1,6 @@
-"""Bending a frame onto a reference, and judging where it is sharp. Bursts and video share it.
+"""Bending a frame onto a reference. Bursts and video share it.
 
-Both are measured on a guide: the frame in grey at half size. Only the final resampling is at full size.
+The flow is measured on a guide: the frame in grey at half size. Only the final resampling is at full size.
 """
 
 from functools import lru_cache
@@ -12,8 +12,6 @@ from unsmear.physics.flow import grey_flow
 from unsmear.restoration.drift import overlap, reduced_grey, smooth
 
 STEP = 2  # frame pixels to a guide pixel
-_POOL = 4  # guide pixels to a pixel of the weights
-_FAVOUR = 6  # a tenth more detail earns e^0.6 times the weight; more leaves noise for the model to sharpen
 
 
 def guide_of(frame: np.ndarray) -> np.ndarray:
@@ -67,8 +65,6 @@ class Reference:
         self._offset = 10 - low * self._gain
         self._levels = self._to_levels(guide)
         self._search = _search(stride=4, refinements=2)
-        self.detail = detail(guide)
-        self._energy = _pooled(self.detail**2)
 
     def flow_to(self, guide: np.ndarray) -> np.ndarray:
         """The flow, in guide pixels, that bends `guide` onto this one."""
@@ -77,15 +73,6 @@ class Reference:
     def flow_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The same for any two guides of this scene, but rougher and at a third of the cost."""
         return grey_flow(_search(stride=6, refinements=0), self._to_levels(first), self._to_levels(second))
-
-    def luck(self, bent: np.ndarray) -> np.ndarray:
-        """Weights for a bent guide, which rise with how much of the reference's detail it shows nearby.
-
-        Noise, a passing bird or a failed registration adds detail of its own, but none of the reference's.
-        """
-        excess = _pooled((detail(bent) - self.detail) * self.detail)
-        excess /= self._energy + (0.1 * self._energy.mean() + 1e-20)
-        return enlarged(np.exp(_FAVOUR * excess.clip(-1, 0.75)), bent.shape, _POOL)
 
     def _to_levels(self, guide: np.ndarray) -> np.ndarray:
         return (guide * self._gain + (self._offset + 0.5)).clip(0, 255).astype(np.uint8)
@@ -98,10 +85,6 @@ def _search(stride: int, refinements: int) -> cv2.DISOpticalFlow:
     search.setGradientDescentIterations(8)
     search.setVariationalRefinementIterations(refinements)
     return search
-
-
-def _pooled(guide: np.ndarray) -> np.ndarray:
-    return smooth(reduced_grey(guide[..., None], _POOL), 4)
 
 
 @lru_cache(4)

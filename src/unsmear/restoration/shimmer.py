@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 
 from unsmear.restoration.drift import Thumbnail, overlap, smooth
-from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, guide_of
+from unsmear.restoration.luck import Luck
+from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, detail, enlarged, guide_of
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ def shimmers(frames: Sequence[Tensor]) -> bool:
     reference = Reference(guide)
     jerk = (reference.flow_to(before) + reference.flow_to(after)) * STEP  # steady motion cancels
     jerk = smooth(jerk, 1) - smooth(jerk, 6)  # and so does the camera's shake
-    energy = smooth(reference.detail**2, 2)
+    energy = smooth(detail(guide) ** 2, 2)
     at_edges = np.hypot(*cv2.split(jerk))[energy >= np.quantile(energy, 0.85)]
     return bool(np.quantile(at_edges, 0.3) > _TREMBLE)
 
@@ -136,13 +137,13 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     image, cover = cut(frame.image, start, shape), coverage(frame.image.shape, start, shape)
     guide = np.where(cover > 0.01, guide_of(image), reference.guide)
     flow = reference.flow_to(guide)
-    bent = bend(image, enlarged(flow * STEP, shape))
+    bent, bent_guide = bend(image, enlarged(flow * STEP, shape)), bend(guide, flow)
     mean = _cells(reference.guide, _CELL // STEP)
     return _Bent(
         original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
         image=_planes(bent),
         cells=_cells(bent, _CELL),
-        weight=_cells(cover * reference.luck(bend(guide, flow)), _CELL // STEP),
+        weight=_cells(cover * Luck(reference.guide, [bent_guide])(bent_guide), _CELL // STEP),
         step=_cells(reference.flow_between(guides[0], guides[1]), _CELL // STEP) * STEP if 1 in guides else None,
         contrast=np.sqrt(smooth((mean - smooth(mean, 1.5)) ** 2, 1.5)),
         corner=corner,
