@@ -14,6 +14,7 @@ from unsmear.restoration.still import Choice, Restorer
 from unsmear.restoration.survey import Survey
 
 _EXPOSURE = 0.6
+_FAVOUR = 12
 
 
 def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
@@ -57,7 +58,8 @@ def _reference(burst: Burst, plan: Survey) -> tuple[Reference, Luck]:
     bent = [(bend(guide, plain.flow_to(guide)), cover) for guide, cover in placed]
     mean = np.divide(sum(guide * cover for guide, cover in bent), seen)
     samples = [np.where(cover > 0.01, guide, mean) for guide, cover in bent]
-    return Reference(mean), Luck(np.median(samples, 0), samples)  # in the mean, what one frame shows would be detail
+    # In the mean, what only one frame shows would pass for detail.
+    return Reference(mean), Luck(np.median(samples, 0), samples, _FAVOUR)
 
 
 def _placed(

@@ -9,7 +9,6 @@ from unsmear.restoration.registration import detail, enlarged
 
 _POOL = 4  # guide pixels to a pixel of the weights
 _PATCH = 1.5  # σ, in those: through long paths, a lucky moment sharpens little more than a word
-_FAVOUR = 12  # at most: a tenth more detail earns e^1.2 times the weight
 _STRANGE = 3  # times the usual difference from the reference
 
 
@@ -17,16 +16,17 @@ class Luck:
     """Weights for guides that are bent onto `reference`. `samples` are a few such guides.
 
     One standard deviation of the samples' detail earns e times the weight. So about as many frames count everywhere,
-    and the result has the even blur and noise that the model was trained on.
+    and the result has the even blur and noise that the model was trained on. Where the samples hardly vary, `favour`
+    is the limit: a fifth more energy earns at most e^(favour / 10) times the weight.
     """
 
-    def __init__(self, reference: np.ndarray, samples: Sequence[np.ndarray]) -> None:
+    def __init__(self, reference: np.ndarray, samples: Sequence[np.ndarray], favour: float) -> None:
         self._detail = detail(reference)
         measures = [self._compared(sample) for sample in samples]
         self._usual = smooth(np.median([unlike for _, unlike in measures], 0), 2)
         spread = np.sqrt(smooth(np.var([self._excess(*each) for each in measures], 0), 2))
         energy = _pooled(self._detail**2)
-        self._unit = np.maximum(spread, (energy + 0.1 * energy.mean()) / _FAVOUR) + 1e-20
+        self._unit = np.maximum(spread, (energy + 0.1 * energy.mean()) / favour) + 1e-20
 
     def __call__(self, bent: np.ndarray) -> np.ndarray:
         excess = self._excess(*self._compared(bent))

@@ -29,6 +29,7 @@ _SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share
 _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
+_FAVOUR = 4  # less than in a stack, since one sample cannot tell how much the frames vary
 _TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
 
 
@@ -143,7 +144,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
         original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
         image=_planes(bent),
         cells=_cells(bent, _CELL),
-        weight=_cells(cover * Luck(reference.guide, [bent_guide])(bent_guide), _CELL // STEP),
+        weight=_cells(cover * Luck(reference.guide, [bent_guide], _FAVOUR)(bent_guide), _CELL // STEP),
         step=_cells(reference.flow_between(guides[0], guides[1]), _CELL // STEP) * STEP if 1 in guides else None,
         contrast=np.sqrt(smooth((mean - smooth(mean, 1.5)) ** 2, 1.5)),
         corner=corner,
