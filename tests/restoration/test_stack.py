@@ -96,6 +96,12 @@ def test_lucky_patches_may_be_small(photo):
     assert psnr(unsmear.stack(frames, restore=False), sharp) > psnr(np.mean(frames, 0), sharp) + 1
 
 
+def test_one_very_lucky_frame_stands_out(photo):
+    sharp = (photo[100:260, 100:420] / 255).astype("f")
+    frames = [cv2.GaussianBlur(sharp, (0, 0), sigma) for sigma in [0.7] + [3.5] * 15]
+    assert psnr(unsmear.stack(frames, restore=False), sharp) > psnr(np.mean(frames, 0), sharp) + 2
+
+
 @pytest.mark.parametrize("count", [4, 24])
 def test_a_passing_bird_is_not_taken_for_lucky_detail(scene, count):
     view = scene[40:137, 50:179].copy()

@@ -22,11 +22,12 @@ class Luck:
 
     def __init__(self, reference: np.ndarray, samples: Sequence[np.ndarray], favour: float) -> None:
         self._detail = detail(reference)
+        energy = _pooled(self._detail**2)
+        self._energy = energy + (0.1 * energy.mean() + 1e-20)
         measures = [self._compared(sample) for sample in samples]
         self._usual = smooth(np.median([unlike for _, unlike in measures], 0), 2)
         spread = np.sqrt(smooth(np.var([self._excess(*each) for each in measures], 0), 2))
-        energy = _pooled(self._detail**2)
-        self._unit = np.maximum(spread, (energy + 0.1 * energy.mean()) / favour) + 1e-20
+        self._unit = np.maximum(spread, self._energy / favour)
 
     def __call__(self, bent: np.ndarray) -> np.ndarray:
         excess = self._excess(*self._compared(bent))
@@ -40,9 +41,11 @@ class Luck:
     def _excess(self, shared: np.ndarray, unlike: np.ndarray) -> np.ndarray:
         """Half of the energy that a guide has beyond the reference's.
 
-        A passing bird or a failed registration adds energy too, so a difference far beyond the usual counts against it.
+        A passing bird or a failed registration adds energy too, so a difference far beyond the usual counts against it,
+        unless it follows the reference's own edges, as that of a very lucky frame does.
         """
-        return shared + np.minimum(unlike, 2 * _STRANGE * self._usual - unlike) / 2
+        allowed = _STRANGE * (self._usual + shared.clip(0) * (shared / self._energy))
+        return shared + np.minimum(unlike, 2 * allowed - unlike) / 2
 
 
 def _pooled(guide: np.ndarray) -> np.ndarray:
