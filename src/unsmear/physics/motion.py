@@ -72,6 +72,7 @@ class MotionBlur:
         blurred = self.to_values(expose(self.to_light(images), motion, fronts, self.frames))
         if objects or (moving := motion.peak_speed() > 0).all():
             return blurred
+        # Not `where_chosen`: a still picture must be a copy, and keep its gradient to the field.
         return torch.where(spread(moving, images) > 0, blurred, images)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:

@@ -9,7 +9,7 @@ from unsmear.models.tiler import Progress
 from unsmear.physics.light import to_linear, to_srgb
 from unsmear.restoration.drift import to_float
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, guide_of
+from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, filled, guide_of
 from unsmear.restoration.still import Choice, Restorer
 from unsmear.restoration.survey import Survey
 
@@ -57,9 +57,9 @@ def _reference(burst: Burst, plan: Survey) -> tuple[Reference, Luck]:
     plain = Reference(np.divide(sum(guide * cover for guide, cover in placed), seen))
     bent = [(bend(guide, plain.flow_to(guide)), cover) for guide, cover in placed]
     mean = np.divide(sum(guide * cover for guide, cover in bent), seen)
-    samples = [np.where(cover > 0.01, guide, mean) for guide, cover in bent]
+    samples = [filled(guide, cover, mean) for guide, cover in bent]
     # In the mean, what only one frame shows would pass for detail.
-    return Reference(mean), Luck(np.median(samples, 0), samples, _FAVOUR)
+    return Reference(mean), Luck(np.median(samples, 0), _FAVOUR, samples)
 
 
 def _placed(
@@ -69,6 +69,6 @@ def _placed(
     window = to_float(cut(frame, plan.corners[index], plan.shape))
     window *= 1 / plan.gains[index]
     guide, cover = guide_of(window), coverage(frame.shape, plan.corners[index], plan.shape)
-    if behind is not None:  # repeated edges would drag the flow beside them
-        guide = np.where(cover > 0.01, guide, behind)
+    if behind is not None:
+        guide = filled(guide, cover, behind)
     return window, guide, cover

@@ -13,21 +13,23 @@ _STRANGE = 3  # times the usual difference from the reference
 
 
 class Luck:
-    """Weights for guides that are bent onto `reference`. `samples` are a few such guides.
+    """Weights for guides that are bent onto `reference`. `samples` are a few such guides, if there are any to hand.
 
     One standard deviation of the samples' detail earns e times the weight. So about as many frames count everywhere,
     and the result has the even blur and noise that the model was trained on. Where the samples hardly vary, `favour`
     is the limit: a fifth more energy earns at most e^(favour / 10) times the weight.
     """
 
-    def __init__(self, reference: np.ndarray, samples: Sequence[np.ndarray], favour: float) -> None:
+    def __init__(self, reference: np.ndarray, favour: float, samples: Sequence[np.ndarray] = ()) -> None:
         self._detail = detail(reference)
         energy = _pooled(self._detail**2)
         self._energy = energy + (0.1 * energy.mean() + 1e-20)
-        measures = [self._compared(sample) for sample in samples]
-        self._usual = smooth(np.median([unlike for _, unlike in measures], 0), 2)
-        spread = np.sqrt(smooth(np.var([self._excess(*each) for each in measures], 0), 2))
-        self._unit = np.maximum(spread, self._energy / favour)
+        self._unit = self._energy / favour
+        self._usual: np.ndarray | float = np.inf  # without samples, no difference is strange
+        if measures := [self._compared(sample) for sample in samples]:
+            self._usual = smooth(np.median([unlike for _, unlike in measures], 0), 2)
+            spread = np.sqrt(smooth(np.var([self._excess(*each) for each in measures], 0), 2))
+            self._unit = np.maximum(spread, self._unit)
 
     def __call__(self, bent: np.ndarray) -> np.ndarray:
         excess = self._excess(*self._compared(bent))

@@ -39,6 +39,11 @@ def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int,
     return np.outer(*ramps)
 
 
+def filled(guide: np.ndarray, cover: np.ndarray, behind: np.ndarray) -> np.ndarray:
+    """The guide, with `behind` where it has no real pixels: repeated edges would drag the flow beside them."""
+    return np.where(cover > 0.01, guide, behind)
+
+
 def bend(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
     """out(p) = image(p + flow(p)), for a float image and a flow of its size."""
     places = flow + _grid(*flow.shape[:2])

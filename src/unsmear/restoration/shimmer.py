@@ -17,7 +17,7 @@ from torch import Tensor
 
 from unsmear.restoration.drift import Thumbnail, overlap, smooth
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, detail, enlarged, guide_of
+from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, detail, enlarged, filled, guide_of
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share
 _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
-_FAVOUR = 4  # less than in a stack, since one sample cannot tell how much the frames vary
+_FAVOUR = 4  # less than in a stack, where samples tell how much the frames vary
 _TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
 
 
@@ -136,15 +136,15 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
 
     start = np.rint(corner * _CELL + frame.position).astype(int)
     image, cover = cut(frame.image, start, shape), coverage(frame.image.shape, start, shape)
-    guide = np.where(cover > 0.01, guide_of(image), reference.guide)
+    guide = filled(guide_of(image), cover, reference.guide)
     flow = reference.flow_to(guide)
-    bent, bent_guide = bend(image, enlarged(flow * STEP, shape)), bend(guide, flow)
+    bent = bend(image, enlarged(flow * STEP, shape))
     mean = _cells(reference.guide, _CELL // STEP)
     return _Bent(
         original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
         image=_planes(bent),
         cells=_cells(bent, _CELL),
-        weight=_cells(cover * Luck(reference.guide, [bent_guide], _FAVOUR)(bent_guide), _CELL // STEP),
+        weight=_cells(cover * Luck(reference.guide, _FAVOUR)(bend(guide, flow)), _CELL // STEP),
         step=_cells(reference.flow_between(guides[0], guides[1]), _CELL // STEP) * STEP if 1 in guides else None,
         contrast=np.sqrt(smooth((mean - smooth(mean, 1.5)) ** 2, 1.5)),
         corner=corner,
