@@ -29,7 +29,8 @@ def change(frames):
 
 def test_a_static_scene_is_stilled_and_every_frame_is_sharper_than_the_mean(view):
     frames = through_air([view()] * 18)
-    restored = arrays(restore_frames(tensors(frames), Restorer("turbulence"), shimmering=True))
+    restorer = Restorer("turbulence").held(torch.stack(tensors(frames)))
+    restored = arrays(restore_frames(tensors(frames), restorer, shimmering=True))
     assert change(restored) < change(frames) / 4
     mean = np.mean(frames, 0)
     assert min(change(frame) for frame in restored) > change(mean)  # from row to row, which is sharpness

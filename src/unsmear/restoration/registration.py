@@ -7,11 +7,21 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from unsmear.physics.flow import grey_flow
 from unsmear.restoration.drift import overlap, reduced_grey, smooth
 
 STEP = 2  # frame pixels to a guide pixel
+
+
+def interleaved(frame: Tensor) -> np.ndarray:
+    return cv2.merge(list(frame.numpy())).reshape(*frame.shape[1:], -1)
+
+
+def planes(image: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.stack(cv2.split(image)))
 
 
 def guide_of(frame: np.ndarray) -> np.ndarray:
@@ -26,6 +36,17 @@ def cut(image: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.nda
     inside, (rows, columns) = overlap(image.shape, corner, shape)
     margins = rows.start, shape[0] - rows.stop, columns.start, shape[1] - columns.stop
     return cv2.copyMakeBorder(image[inside], *margins, cv2.BORDER_REPLICATE).reshape(*shape[:2], *image.shape[2:])
+
+
+def moved(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_CUBIC) -> np.ndarray:
+    """`cut`, at a fraction of a pixel."""
+    shift = np.column_stack([np.eye(2), start])
+    return cv2.warpAffine(plane, shift, shape[::-1], None, method | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+
+
+def moved_planes(image: Tensor, start: np.ndarray, shape: tuple[int, ...] | None = None) -> Tensor:
+    """The same for a (C, H, W) CPU tensor. The window is as large as the image, unless `shape` is given."""
+    return torch.from_numpy(np.stack([moved(plane, start, shape or plane.shape) for plane in image.numpy()]))
 
 
 def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

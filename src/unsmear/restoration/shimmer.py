@@ -17,7 +17,21 @@ from torch import Tensor
 
 from unsmear.restoration.drift import Thumbnail, overlap, smooth
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, detail, enlarged, filled, guide_of
+from unsmear.restoration.registration import (
+    STEP,
+    Reference,
+    bend,
+    coverage,
+    cut,
+    detail,
+    enlarged,
+    filled,
+    guide_of,
+    interleaved,
+    moved,
+    moved_planes,
+    planes,
+)
 
 T = TypeVar("T")
 
@@ -64,7 +78,7 @@ def still_shimmer(frames: Iterable[Tensor]) -> Iterator[Tensor]:
 
 def shimmers(frames: Sequence[Tensor]) -> bool:
     """Whether most of the scene trembles over three successive frames, each part in its own way."""
-    before, guide, after = (guide_of(_interleaved(frame)) for frame in frames)
+    before, guide, after = (guide_of(interleaved(frame)) for frame in frames)
     reference = Reference(guide)
     jerk = (reference.flow_to(before) + reference.flow_to(after)) * STEP  # steady motion cancels
     jerk = smooth(jerk, 1) - smooth(jerk, 6)  # and so does the camera's shake
@@ -78,7 +92,7 @@ def _track(frames: Iterable[Tensor]) -> Iterator[_Tracked]:
     key = previous = None
     shot, key_likeness, key_position, position = 0, 0.0, np.zeros(2), np.zeros(2)
     for frame in frames:
-        image = _interleaved(frame)
+        image = interleaved(frame)
         thumbnail = Thumbnail(image)
         key, previous = key or thumbnail, previous or thumbnail
         match = key.find_in(thumbnail)
@@ -129,7 +143,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     for distance, near in window.items():
         start = corner * _CELL + near.position
         weight = coverage(near.image.shape, np.rint(start).astype(int), shape) * _nearness(distance)
-        guides[distance] = _moved(near.guide, start / STEP, total.shape, cv2.INTER_LINEAR)
+        guides[distance] = moved(near.guide, start / STEP, total.shape, cv2.INTER_LINEAR)
         total += guides[distance] * weight
         seen += weight
     reference = Reference(total / seen)
@@ -142,7 +156,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     mean = _cells(reference.guide, _CELL // STEP)
     return _Bent(
         original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
-        image=_planes(bent),
+        image=planes(bent),
         cells=_cells(bent, _CELL),
         weight=_cells(cover * Luck(reference.guide, _FAVOUR)(bend(guide, flow)), _CELL // STEP),
         step=_cells(reference.flow_between(guides[0], guides[1]), _CELL // STEP) * STEP if 1 in guides else None,
@@ -175,12 +189,12 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
     total /= _at_full_size(weights)
 
     size = frame.original.shape[:2]
-    merged = torch.stack([torch.from_numpy(_moved(plane, frame.inset, size)) for plane in total.numpy()])
+    merged = moved_planes(total, frame.inset, size)
     # Bending distorts a moving thing, since the mean does not show it. So it is taken from the original.
     support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
     at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
     at_rest = cut(at_rest, np.rint(frame.inset).astype(int), size)
-    return _planes(frame.original).lerp_(merged, torch.from_numpy(at_rest)).clamp_(0, 1)
+    return planes(frame.original).lerp_(merged, torch.from_numpy(at_rest)).clamp_(0, 1)
 
 
 def _tolerance(cells: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:
@@ -207,12 +221,6 @@ def _speed(frame: _Bent, window: dict[int, _Bent]) -> np.ndarray:
     return np.maximum(speed - 0.4 * scatter - 0.05, 0)
 
 
-def _moved(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_CUBIC) -> np.ndarray:
-    """`cut`, at a fraction of a pixel."""
-    shift = np.column_stack([np.eye(2), start])
-    return cv2.warpAffine(plane, shift, shape[::-1], None, method | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
-
-
 def _cells(image: np.ndarray, factor: int) -> np.ndarray:
     return smooth(cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA), 0.6)
 
@@ -228,11 +236,3 @@ def _at_full_size(cells: np.ndarray) -> Tensor:
 
 def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum.reduce(cv2.split(cv2.absdiff(a, b)))
-
-
-def _interleaved(frame: Tensor) -> np.ndarray:
-    return cv2.merge(list(frame.numpy())).reshape(*frame.shape[1:], -1)
-
-
-def _planes(image: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.stack(cv2.split(image)))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from unsmear.restoration.drift import smooth
+from unsmear.restoration.reuse import restore_sparingly
 from unsmear.restoration.shimmer import still_shimmer
 from unsmear.restoration.still import Restorer
 
@@ -17,12 +18,15 @@ _NEWEST = 0.3  # the newest result's share where the input is at rest
 
 
 def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: bool) -> Iterator[Tensor]:
-    """Float32 (C, H, W) CPU frames to as many restored ones, lazily. `restorer` should be `held`."""
+    """Float32 (C, H, W) CPU frames to as many restored ones, lazily. `restorer` must be `held`."""
     if restorer.strength == 0:
         return iter(frames)
     if shimmering:
         frames = still_shimmer(frames) if restorer.strength == 1 else _partly_stilled(frames, restorer.strength)
-    return _without_flicker(frames, restorer)
+    # Elsewhere, finding what can be reused would take longer than the network.
+    if shimmering and restorer.tiler.device.type == "cpu":
+        return _without_flicker(restore_sparingly(frames, restorer))
+    return _without_flicker((frame, restorer(frame[None])[0].contiguous()) for frame in frames)
 
 
 def _partly_stilled(frames: Iterable[Tensor], strength: float) -> Iterator[Tensor]:
@@ -36,11 +40,10 @@ def _partly_stilled(frames: Iterable[Tensor], strength: float) -> Iterator[Tenso
     return (waiting.popleft().lerp(stilled, strength) for stilled in still_shimmer(remembered()))
 
 
-def _without_flicker(frames: Iterable[Tensor], restorer: Restorer) -> Iterator[Tensor]:
+def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
     """Sharpening turns noise into flicker. So where the input is at rest, results are averaged over time."""
     held = shown = None  # the input and the result, under the same averaging
-    for frame in frames:
-        result = restorer(frame[None])[0].contiguous()
+    for frame, result in restored:
         if held is None or shown is None:
             held, shown = frame, result
         else:
