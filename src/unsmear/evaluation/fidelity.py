@@ -1,6 +1,7 @@
 """PSNR and SSIM between two (C, H, W) pictures in [0, 1], computed in float64 on the CPU."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import cv2
@@ -12,6 +13,7 @@ _RADIUS = 5
 SSIM_WINDOW = 2 * _RADIUS + 1
 _GAUSSIAN = cv2.getGaussianKernel(SSIM_WINDOW, 1.5)
 _TILE = 96  # pixels; float64 copies of this many stay in the cache
+_MOST_THREADS = 4  # any more would only wait for the interpreter
 
 
 def psnr(image: Tensor, reference: Tensor, mask: Tensor | None = None) -> float:
@@ -50,7 +52,8 @@ def _ssim_maps(image: Tensor, reference: Tensor, volume: bool) -> np.ndarray:
     channels, height, width = image.shape
     across_channels = _smooth(np.eye(channels), horizontal=np.ones(1))
     maps = np.empty((1 + volume, height, width))
-    for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
+
+    def fill(top: int, left: int) -> None:
         own = np.s_[top : top + _TILE, left : left + _TILE]
         around = np.s_[
             :, max(0, top - _RADIUS) : top + _TILE + _RADIUS, max(0, left - _RADIUS) : left + _TILE + _RADIUS
@@ -61,6 +64,10 @@ def _ssim_maps(image: Tensor, reference: Tensor, volume: bool) -> np.ndarray:
         maps[0][own] = _similarity(*means)
         if volume:
             maps[1][own] = _similarity(*(np.einsum("ij,jhw->ihw", across_channels, mean) for mean in means))
+
+    tiles = list(product(range(0, height, _TILE), range(0, width, _TILE)))
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool:
+        list(pool.map(fill, *zip(*tiles, strict=True)))
     return maps
 
 

@@ -83,6 +83,6 @@ class Scorer:
 
 
 def _as_8_bit_rgb(image: Tensor) -> Tensor:
-    if not image.isfinite().all():
+    if not torch.stack([image.amin(), image.amax()]).isfinite().all():
         raise UnsmearError("has pixels that are not finite")
     return image.detach().cpu().float().clamp(0, 1).mul_(255).round_().div_(255).expand(3, -1, -1)

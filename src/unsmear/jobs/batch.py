@@ -1,7 +1,7 @@
 """Pictures through a transform: reading and writing overlap the work, and one bad file stops no other."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -53,24 +53,28 @@ def process_pictures(
     def advance(group: _Group, share: float) -> None:
         progress(share * sum(sizes[task] for task in group.tasks) / total)
 
+    def transformed(group: _Group) -> Iterable[Outcome]:
+        """Transforms at once, and writes as the outcomes are taken."""
+        if not (error := group.error):
+            try:
+                results = transform(group.pictures, partial(advance, group))
+                return map(partial(_write, quality), group.tasks, group.pictures, results)
+            except FAILURES as failure:
+                error = cause(failure)
+        advance(group, 1)
+        return [Outcome(task.source, task.target, error) for task in group.tasks]
+
     groups = _read_groups(tasks)
+    if len(tasks) == 1:  # nothing can overlap, and starting threads is a tenth of a small job
+        yield from transformed(next(groups))
+        return
     with ThreadPoolExecutor(2) as pool:
         reading = pool.submit(next, groups, None)
         writing: Future[list[Outcome]] = pool.submit(list)
         while group := reading.result():
             reading = pool.submit(next, groups, None)
-            results: Sequence[Result] = []
-            error = group.error
-            try:
-                results = transform(group.pictures, partial(advance, group)) if group.pictures else []
-            except FAILURES as failure:
-                error = cause(failure)
-            written = writing.result()
-            if error:
-                advance(group, 1)
-                writing = pool.submit(list, [Outcome(task.source, task.target, error) for task in group.tasks])
-            else:
-                writing = pool.submit(list, map(partial(_write, quality), group.tasks, group.pictures, results))
+            outcomes = transformed(group)
+            written, writing = writing.result(), pool.submit(list, outcomes)
             yield from written
         yield from writing.result()
 

@@ -116,9 +116,9 @@ class _Simulation:
     def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:
         [picture] = pictures
         sharp = convert.as_light(picture)
-        [image] = self.images([sharp.tensor()])
+        [image] = self.images([before := sharp.tensor()])
         progress(1)
-        return [picture if torch.equal(image.cpu(), sharp.tensor()) else sharp.with_tensor(image)]
+        return [picture if torch.equal(image.cpu(), before) else sharp.with_tensor(image)]
 
     def _move(self, motion: MotionBlur | MotionDistribution, batch: Tensor, seed: int) -> Tensor:
         if self.model:

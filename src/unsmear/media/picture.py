@@ -86,7 +86,12 @@ def to_samples(image: Tensor, dtype: np.dtype) -> np.ndarray:
     rows = max(1, 2**18 // image.shape[1])  # a band at a time stays in cache and needs no second full-size copy
     for top in range(0, len(image), rows):
         band = image[top : top + rows].numpy()
-        samples[top : top + rows] = np.rint(band.clip(0, 1) * peak(dtype)) if dtype.kind == "u" else band
+        if dtype.kind == "u":
+            band = band.clip(0, 1)
+            band = np.rint(np.multiply(band, peak(dtype), out=band), out=band).astype(dtype)
+        # NumPy interleaves planes several times faster one at a time.
+        for channels in [slice(None)] if band.flags.c_contiguous else range(band.shape[2]):
+            samples[top : top + rows, :, channels] = band[..., channels]
     return samples
 
 

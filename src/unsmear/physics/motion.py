@@ -70,10 +70,17 @@ class MotionBlur:
         motion = self.motion(images, seed)
         fronts = [replace(each, picture=self.to_light(each.picture)) for each in objects]
         blurred = self.to_values(expose(self.to_light(images), motion, fronts, self.frames))
-        if objects or (moving := motion.peak_speed() > 0).all():
+        if objects or (moving := self._moving(motion)).all():
             return blurred
         # Not `where_chosen`: a still picture must be a copy, and keep its gradient to the field.
         return torch.where(spread(moving, images) > 0, blurred, images)
+
+    def _moving(self, motion: Motion) -> Tensor:
+        """(B,) on the CPU: whether anything moves. The settings tell that sooner than every pixel's path does."""
+        if self.field is not None:
+            return motion.peak_speed() > 0
+        given = self.settings(len(motion.displacement))
+        return torch.stack([given[name] for name in ("length", "rotation", "zoom", "shake")]).any(0)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:
         """The paths that a call with the same pictures and seed would integrate along."""

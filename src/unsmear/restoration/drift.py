@@ -82,7 +82,7 @@ class Thumbnail:
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.sum(a * b, dtype=np.float64)) + 1e-20  # two flat frames are alike
+    return float(np.einsum("ij,ij->i", a, b).sum(dtype=np.float64)) + 1e-20  # two flat frames are alike
 
 
 def _peak(correlation: np.ndarray) -> np.ndarray:

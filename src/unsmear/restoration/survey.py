@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -96,14 +97,14 @@ def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float]:
         raise UnsmearError(next(iter(burst.faults), "it holds no frames"))
     most_contrast = max(thumbnail.contrast for _, thumbnail in thumbnails.values())
     lit = {index: entry for index, entry in thumbnails.items() if entry[1].contrast >= 0.02 * most_contrast}
-    likenesses = {
-        index: [one.find_in(other).likeness for other_shape, other in lit.values() if other_shape == shape]
-        for index, (shape, one) in lit.items()
-    }
+    likenesses: dict[int, list[float]] = {index: [] for index in lit}
+    for (index, (shape, one)), (other_index, (other_shape, other)) in combinations(lit.items(), 2):
+        if shape == other_shape:
+            likenesses[index].append(likeness := one.find_in(other).likeness)
+            likenesses[other_index].append(likeness)
     best = max(lit, key=lambda index: sum(likenesses[index]))
-    others = sorted(likenesses[best])[:-1] or [1.0]
     [(_, frame)] = burst.read({best})
-    return frame, lit[best][1], float(np.median(others))
+    return frame, lit[best][1], float(np.median(likenesses[best] or [1.0]))
 
 
 def _fault(match: Match, contrast: float, usual_likeness: float, least_shown: float) -> str | None:
