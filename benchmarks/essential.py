@@ -39,6 +39,8 @@ ESSENTIAL = {
         "unsmear.physics.light:to_linear",
         "unsmear.physics.light:to_srgb",
         "unsmear.physics.filters:gaussian_blur",
+        "unsmear.physics.filters:wave_pattern",
+        "unsmear.physics.defocus:_defocus",
         "unsmear.physics.jpeg:jpeg",
         "unsmear.physics.seeds:noise_like",
     ],
