@@ -86,7 +86,7 @@ def files(tmp_path, monkeypatch, photo, streaked, frames):
 def test_the_commands_run(page, cli):
     for words, runs in commands(page):
         if runs:
-            if words[:2] in (["train", name] for name in ("turbulence", "lettering", "vardiff")):
+            if words[:2] in (["train", name] for name in ("turbulence", "lettering", "codec", "vardiff")):
                 fetch_weights("timm/vgg16.tv_in1k")  # skips the test when offline
             done = cli(*shortened(words))
             assert done.code == 0, (words, done.err)

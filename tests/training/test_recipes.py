@@ -72,6 +72,14 @@ def test_vardiff_starts_as_the_fast_restorer(pictures):
     assert F.l1_loss(trainer.average.sample(planes), unsmear.load("turbulence")(batch.degraded)) < 1e-6
 
 
+def test_codec_aims_at_the_starting_models_answer_to_the_frame_before_coding(pictures):
+    trainer, batch = start("codec", pictures, start="turbulence", width=1, batch=8)
+    model = unsmear.load("turbulence")
+    expected = F.l1_loss(model(batch.degraded), model(batch.target))
+    assert expected > 1e-3
+    torch.testing.assert_close(losses(trainer, batch)["l1"], expected)
+
+
 def test_lettering_learns_signs_and_has_nothing_to_learn_from_photographs(pictures, tmp_path):
     save(FastRestorer([8] * 4), tiny := tmp_path / "tiny.safetensors")
     trainer, batch = start("lettering", pictures, start=str(tiny), lettering=0, batch=8)

@@ -14,9 +14,9 @@ from unsmear.cli import options
 from unsmear.cli.console import progress_bar, result, say
 
 _RECIPES = (
-    "motion, turbulence, lettering, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with conditions: "
-    "reblur, id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer or "
-    "fftformer, with stages such as NAME:pretrain."
+    "motion, turbulence, lettering, codec, vardiff, at-vardiff, simple-ddpm, estimator or judge. From pairs with "
+    "conditions: reblur, id-blau or id-blau-regression. From pairs: mimo-unet, mimo-unet-plus, stripformer, restormer "
+    "or fftformer, with stages such as NAME:pretrain."
 )
 
 

@@ -1,4 +1,4 @@
-"""Teaching a restorer signs while it keeps its answers for photographs (Li and Hoiem 2016).
+"""Teaching a restorer something new while it keeps its other answers (Li and Hoiem 2016).
 
 The true picture is a noisy target, since much of its detail is lost for good: at small batches that noise undoes what
 long training won. The starting model's own answer is a target with none.
@@ -39,3 +39,14 @@ class AnchoredObjective(RestorerObjective):
     def _targets(self, batch: Batch) -> Tensor:
         rows = batch.labels[:, 0].nonzero()[:, 0]
         return batch.target.index_copy(0, rows, self.anchor(batch.degraded[rows])) if len(rows) else batch.target
+
+
+class InvariantObjective(AnchoredObjective):
+    """For a batch whose targets are still blurred, and lack only some later damage: answer as if it were not there."""
+
+    def assess(self, model: Model, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        return super().assess(model, replace(batch, target=self._targets(batch)))
+
+    @torch.no_grad()
+    def _targets(self, batch: Batch) -> Tensor:
+        return self.anchor(batch.target)

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from unsmear.data import random_blur, random_motion, random_turbulence
-from unsmear.training.anchoring import AnchoredObjective, anchor_labels
+from unsmear.data.streaming import Streamed
+from unsmear.training.anchoring import AnchoredObjective, InvariantObjective, anchor_labels
 from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
@@ -27,6 +28,8 @@ def _blur_size(parameters: dict[str, Any]) -> list[float]:
 
 
 _PERCEPTUAL = Fidelity(perceptual=0.2, perceptual_share=0.3, perceptual_stages=4)
+# An anchor holds only on what it is shown, and further training first loosens it on ragged edges.
+_RAGGED = replace(random_turbulence.WIDE, jittered=0.6, jitter=(0, 1))
 
 MOTION = Recipe(
     name="motion",
@@ -57,14 +60,27 @@ LETTERING = replace(
     TURBULENCE,
     name="lettering",
     objective=partial(AnchoredObjective, fidelity=_PERCEPTUAL),
-    # The anchor holds only on what it is shown, and learning small print first loosens it on ragged edges.
-    distribution=replace(random_turbulence.WIDE, jittered=0.6, jitter=(0, 1)),
+    distribution=_RAGGED,
     labels=anchor_labels,
     margin=24,
     lettering=0.5,
     steps=5000,
     fine_tuning_rate=7e-5,
     start="turbulence",
+)
+CODEC = replace(
+    LETTERING,
+    name="codec",
+    objective=partial(InvariantObjective, fidelity=_PERCEPTUAL),
+    distribution=Streamed(
+        replace(
+            _RAGGED,
+            footage=replace(_RAGGED.footage, noise=(0.0005, 0.03), compressed=0.25, reduced=0.1, sharp=0.07),
+        )
+    ),
+    margin=16,
+    lettering=0.3,
+    fine_tuning_rate=1e-4,
 )
 VARDIFF = replace(
     TURBULENCE,
@@ -132,5 +148,16 @@ JUDGE = replace(
 
 RECIPES = {
     recipe.name: recipe
-    for recipe in (MOTION, TURBULENCE, LETTERING, VARDIFF, AT_VARDIFF, SIMPLE_DDPM, ESTIMATOR, JUDGE, *ID_BLAU_RECIPES)
+    for recipe in (
+        MOTION,
+        TURBULENCE,
+        LETTERING,
+        CODEC,
+        VARDIFF,
+        AT_VARDIFF,
+        SIMPLE_DDPM,
+        ESTIMATOR,
+        JUDGE,
+        *ID_BLAU_RECIPES,
+    )
 }
