@@ -54,6 +54,24 @@ def test_a_small_moving_thing_is_restored_in_every_frame(scene, scale):
     assert errors.max() < 2
 
 
+@pytest.mark.parametrize(("scale", "light"), [(0.25, 1), (1, 0.03)])
+def test_a_faint_dot_does_not_freeze_at_a_small_scale_or_in_the_dark(scale, light):
+    frames = torch.full((4, 3, 400, 500), 0.4)
+    for step, frame in enumerate(frames):
+        frame[:, 200:203, 110 + 8 * step :][..., :3] += 0.05
+    errors, _ = spared(frames * light, scale)
+    assert errors.max() < 0.5 * light**2
+
+
+def test_one_stroke_that_changes_among_strong_edges_is_shown_at_once():
+    frames = torch.zeros(2, 1, 400, 500)
+    frames[..., 96:120, 100:200:4] = 0.6
+    frames[1, :, 104, 121:124] = 0.3
+    restorer = Counting("turbulence", scale=0.35).held(frames)
+    [_, (_, result)] = restore_sparingly(frames, restorer)
+    assert (result[:, 104, 121:124] >= 0.3**2).all()
+
+
 def test_a_slow_fade_does_not_step(scene):
     frames = torch.stack([0.45 + 0.1 * scene - step / 600 for step in range(8)])
     errors, share = spared(frames)

@@ -1,12 +1,12 @@
 """Stilled frames are nearly alike, so the result of one serves the next few, except where things move."""
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.restoration.drift import reduced_grey, smooth
@@ -14,11 +14,11 @@ from unsmear.restoration.registration import STEP, Reference, detail, enlarged, 
 from unsmear.restoration.still import Restorer
 
 _SERVES = 4  # frames, its own included
-_CELL = 8  # pixels at the working size
+_CELL = 8  # pixels at the working size, roughly
 _CONTEXT = 3  # cells that the model must see around those that it restores
 _CALL = 100  # cells that take as long as calling the network does
 _WORTHWHILE = 0.6  # of the cost of a whole frame
-_NOISE, _CONTRAST = 2 / 255, 0.35  # how far a cell may differ: a level, plus a share of its own contrast
+_NOISE, _CONTRAST = 2 / 255, 0.35  # how far a cell may differ: a level, less in the dark, plus a share of its contrast
 
 
 class _Box(NamedTuple):
@@ -45,7 +45,7 @@ class _Key:
     def __init__(self, frame: Tensor, restorer: Restorer) -> None:
         assert restorer.choice
         self._frame, self._restorer = frame, restorer
-        self._cell = STEP * math.ceil(_CELL / STEP / restorer.choice.scale)
+        self._cell = _CELL * max(1, round(1 / restorer.choice.scale))
         self._reference = Reference(guide_of(interleaved(frame)))
         self.result = restorer(frame[None])[0].contiguous()
 
@@ -58,9 +58,10 @@ class _Key:
         boxes = _cover(new, _Box(0, 0, *new.shape))
         if _cost(boxes, new.shape) > _WORTHWHILE * new.size:
             return None
-        # A fade must come through, but not the difference in noise.
-        light = np.stack([smooth(plane, self._cell / _CELL) for plane in difference.numpy()])
-        result = moved_planes(self.result, start).add_(torch.from_numpy(light)).clamp_(0, 1)
+        # A fade must come through, and so must one stroke of a changing timestamp, but not the difference in noise.
+        light = torch.from_numpy(np.stack([smooth(plane, self._cell / _CELL) for plane in difference.numpy()]))
+        plain = (difference - light).abs_().div_(2 * _NOISE).sub_(1).clamp_(0, 1)
+        result = moved_planes(self.result, start).add_(light.lerp_(difference, plain)).clamp_(0, 1)
         fresh = torch.empty_like(frame)
         share = torch.from_numpy(enlarged(new.astype(np.float32), frame.shape[1:], self._cell))
         for box in boxes:
@@ -90,10 +91,12 @@ def restore_sparingly(frames: Iterable[Tensor], restorer: Restorer) -> Iterator[
 
 def _new_cells(difference: Tensor, guide: np.ndarray, cell: int) -> np.ndarray:
     """1 in and beside the cells that differ by more than leftover shimmer and noise would."""
-    unlike = np.max([reduced_grey(plane[..., None], cell) for plane in difference.square().numpy()], 0)
+    # Averaging over the whole of a large cell would hide a small thing.
+    parts = F.avg_pool2d(difference.square().amax(0, keepdim=True), _CELL, ceil_mode=True)
+    unlike = F.max_pool2d(parts, cell // _CELL, ceil_mode=True)[0].sqrt().numpy()
     mean, square = (reduced_grey(each[..., None], cell // STEP) for each in (guide, guide**2))
-    contrast = smooth(np.sqrt(np.abs(square - mean**2)), 1)
-    return cv2.dilate((np.sqrt(unlike) > _NOISE + _CONTRAST * contrast).astype(np.uint8), np.ones((3, 3)))
+    allowed = _NOISE * min(1, 2 * guide.max()) + _CONTRAST * smooth(np.sqrt(np.abs(square - mean**2)), 1)
+    return cv2.dilate((unlike > allowed).astype(np.uint8), np.ones((3, 3)))
 
 
 def _cover(new: np.ndarray, within: _Box) -> list[_Box]:
