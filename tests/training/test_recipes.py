@@ -79,6 +79,9 @@ def test_codec_aims_at_the_starting_models_answer_to_the_frame_before_coding(pic
     assert expected > 1e-3
     torch.testing.assert_close(losses(trainer, batch)["l1"], expected)
 
+    pairs = replace(batch, labels=torch.tensor([trainer.recipe.labels({})] * 8))
+    torch.testing.assert_close(losses(trainer, pairs)["l1"], F.l1_loss(model(batch.degraded), batch.target))
+
 
 def test_lettering_learns_signs_and_has_nothing_to_learn_from_photographs(pictures, tmp_path):
     save(FastRestorer([8] * 4), tiny := tmp_path / "tiny.safetensors")

@@ -37,8 +37,16 @@ class AnchoredObjective(RestorerObjective):
     @torch.compiler.disable  # the number of photographs varies
     @torch.no_grad()
     def _targets(self, batch: Batch) -> Tensor:
-        rows = batch.labels[:, 0].nonzero()[:, 0]
-        return batch.target.index_copy(0, rows, self.anchor(batch.degraded[rows])) if len(rows) else batch.target
+        rows, shown = batch.labels[:, 0].nonzero()[:, 0], self._shown_to_anchor(batch)
+        return batch.target.index_copy(0, rows, self.anchor(shown[rows])) if len(rows) else batch.target
+
+    def _shown_to_anchor(self, batch: Batch) -> Tensor:
+        return batch.degraded
+
+
+def invariant_labels(parameters: dict[str, Any]) -> list[float]:
+    """1 for anything simulated. Pairs keep their true targets."""
+    return [float(bool(parameters))]
 
 
 class InvariantObjective(AnchoredObjective):
@@ -47,6 +55,5 @@ class InvariantObjective(AnchoredObjective):
     def assess(self, model: Model, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
         return super().assess(model, replace(batch, target=self._targets(batch)))
 
-    @torch.no_grad()
-    def _targets(self, batch: Batch) -> Tensor:
-        return self.anchor(batch.target)
+    def _shown_to_anchor(self, batch: Batch) -> Tensor:
+        return batch.target

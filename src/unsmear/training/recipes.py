@@ -7,7 +7,7 @@ from typing import Any
 
 from unsmear.data import random_blur, random_motion, random_turbulence
 from unsmear.data.streaming import Streamed
-from unsmear.training.anchoring import AnchoredObjective, InvariantObjective, anchor_labels
+from unsmear.training.anchoring import AnchoredObjective, InvariantObjective, anchor_labels, invariant_labels
 from unsmear.training.estimation import EstimatorObjective, blur_labels
 from unsmear.training.fidelity import Fidelity, RestorerObjective
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
@@ -78,6 +78,7 @@ CODEC = replace(
             footage=replace(_RAGGED.footage, noise=(0.0005, 0.03), compressed=0.25, reduced=0.1, sharp=0.07),
         )
     ),
+    labels=invariant_labels,
     margin=16,
     lettering=0.3,
     fine_tuning_rate=1e-4,
