@@ -21,7 +21,7 @@ class Streamed:
     """Puts a share of another distribution's pictures through the codec. The target is the picture before that."""
 
     distribution: Distribution
-    share: float = 0.6
+    share: float = 0.4
     quantiser: tuple[float, float] = (16, 33)
     enlargement: tuple[float, float] = (0.7, 2.6)  # at least 1: wide blur is coded before its working scale is chosen
 

@@ -71,16 +71,17 @@ LETTERING = replace(
 CODEC = replace(
     LETTERING,
     name="codec",
-    objective=partial(InvariantObjective, fidelity=_PERCEPTUAL),
+    # L1 alone would smooth away the faint texture that looks like a codec's faults.
+    objective=partial(InvariantObjective, fidelity=replace(_PERCEPTUAL, perceptual=1, perceptual_share=0.5)),
     distribution=Streamed(
         replace(
             _RAGGED,
-            footage=replace(_RAGGED.footage, noise=(0.0005, 0.03), compressed=0.25, reduced=0.1, sharp=0.07),
+            footage=replace(_RAGGED.footage, noise=(0.0002, 0.03), haze=0.35, compressed=0.25, reduced=0.1, sharp=0.07),
         )
     ),
     labels=invariant_labels,
     margin=16,
-    lettering=0.3,
+    lettering=0.15,
     fine_tuning_rate=1e-4,
 )
 VARDIFF = replace(
