@@ -53,7 +53,7 @@ ESSENTIAL = {
         "cv2:GaussianBlur",
     ],
     "fitting": ["unsmear.physics.fitting:_search", "unsmear.physics.fitting:_refined"],
-    "metrics": ["unsmear.evaluation.fidelity:psnr", "unsmear.evaluation.fidelity:_ssim_maps"],
+    "metrics": ["unsmear.evaluation.fidelity:psnr", "unsmear.evaluation.fidelity:_fill_tile"],
 }
 
 

@@ -52,23 +52,21 @@ def _ssim_maps(image: Tensor, reference: Tensor, volume: bool) -> np.ndarray:
     channels, height, width = image.shape
     across_channels = _smooth(np.eye(channels), horizontal=np.ones(1))
     maps = np.empty((1 + volume, height, width))
-
-    def fill(top: int, left: int) -> None:
-        own = np.s_[top : top + _TILE, left : left + _TILE]
-        around = np.s_[
-            :, max(0, top - _RADIUS) : top + _TILE + _RADIUS, max(0, left - _RADIUS) : left + _TILE + _RADIUS
-        ]
-        kept = tuple(slice(min(start, _RADIUS), min(start, _RADIUS) + _TILE) for start in (top, left))
-        x, y = _as_array(image[around]), _as_array(reference[around])
-        means = [np.stack([_smooth(plane)[kept] for plane in each]) for each in (x, y, x * y, x * x + y * y)]
-        maps[0][own] = _similarity(*means)
-        if volume:
-            maps[1][own] = _similarity(*(np.einsum("ij,jhw->ihw", across_channels, mean) for mean in means))
-
-    tiles = list(product(range(0, height, _TILE), range(0, width, _TILE)))
+    tiles = product(range(0, height, _TILE), range(0, width, _TILE))
     with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool:
-        list(pool.map(fill, *zip(*tiles, strict=True)))
+        list(pool.map(lambda corner: _fill_tile(maps, image, reference, across_channels, *corner), tiles))
     return maps
+
+
+def _fill_tile(maps: np.ndarray, image: Tensor, reference: Tensor, mixing: np.ndarray, top: int, left: int) -> None:
+    own = np.s_[top : top + _TILE, left : left + _TILE]
+    around = np.s_[:, max(0, top - _RADIUS) : top + _TILE + _RADIUS, max(0, left - _RADIUS) : left + _TILE + _RADIUS]
+    kept = tuple(slice(min(start, _RADIUS), min(start, _RADIUS) + _TILE) for start in (top, left))
+    x, y = _as_array(image[around]), _as_array(reference[around])
+    means = [np.stack([_smooth(plane)[kept] for plane in each]) for each in (x, y, x * y, x * x + y * y)]
+    maps[0][own] = _similarity(*means)
+    if len(maps) > 1:
+        maps[1][own] = _similarity(*(np.einsum("ij,jhw->ihw", mixing, mean) for mean in means))
 
 
 def _similarity(x: np.ndarray, y: np.ndarray, products: np.ndarray, squares: np.ndarray) -> np.ndarray:
