@@ -76,7 +76,7 @@ def test_codec_aims_at_the_starting_models_answer_to_the_frame_before_coding(pic
     trainer, batch = start("codec", pictures, start="turbulence", width=1, batch=8)
     model = unsmear.load("turbulence")
     expected = F.l1_loss(model(batch.degraded), model(batch.target))
-    assert expected > 1e-3
+    assert expected > 1e-4  # ten times the tolerance below
     torch.testing.assert_close(losses(trainer, batch)["l1"], expected)
 
     pairs = replace(batch, labels=torch.tensor([trainer.recipe.labels({})] * 8))
