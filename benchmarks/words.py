@@ -22,7 +22,7 @@ from unsmear.physics.filters import gaussian_blur
 from unsmear.restoration.scaling import resize
 from unsmear.restoration.still import Restorer
 
-WIDTHS = (5, 6.5, 8, 10, 13, 16)
+WIDTHS = (5, 6.5, 8, 10, 12.5, 16)
 SIDE, LINES = 320, 6
 
 
@@ -56,14 +56,15 @@ def main(given):
     vocabulary = sorted(set(re.findall(r"\b[a-z]{5,9}\b", given.text.read_text())))
     truths = [rng.choice(vocabulary, LINES, replace=False) for _ in range(given.signs)]
     bursts = [burst(words, rng.choice(fonts), seed) for seed, words in enumerate(truths)]
-    print(f"{'working width':16}{'input':>8}" + "".join(f"{width:8}" for width in WIDTHS))
+    print(f"{'working width':16}{'input':>8}" + "".join(f"{width:>8}" for width in (*WIDTHS, "auto")))
     stacks = [unsmear.stack(frames, restore=False) for frames in bursts]
     for name, small in ("frames", [frames[0] for frames in bursts]), ("stacks", stacks):
         pictures = [resize(each[None], (2 * SIDE,) * 2)[0].clamp(0, 1) for each in small]  # or most would keep scale 1
-        found = [max(1, Restorer("turbulence").choose(each[None]).found.width_px) for each in pictures]
+        held = [Restorer("turbulence", model=given.model).held(each[None], name == "stacks") for each in pictures]
+        found = [max(1, each.choice.found.width_px) for each in held]
+        sweep = [[Restorer(model=held[0].model, scale=min(1, width / own)) for own in found] for width in WIDTHS]
         shares = [share_read(pictures, truths)]
-        for width in WIDTHS:
-            restorers = (Restorer("turbulence", model=given.model, scale=min(1, width / own)) for own in found)
+        for restorers in (*sweep, held):
             shares.append(share_read([do(x[None])[0] for do, x in zip(restorers, pictures, strict=True)], truths))
         print(f"{name:16}" + "".join(f"{share:8.3f}" for share in shares), flush=True)
 

@@ -19,7 +19,7 @@ from unsmear.media.read import read_picture
 from unsmear.restoration.still import Restorer
 from unsmear.training.sources import find_sources
 
-WIDTHS = (5, 6.5, 8, 10, 13, 16)
+WIDTHS = (5, 6.5, 8, 10, 12.5, 16)
 SIDE = 256
 
 
@@ -38,13 +38,13 @@ def main(photos):
         burst = air.stream(repeat(sharp, int(rng.choice([12, 30]))), seed)
         frames = [camera(frame, index)[0] for index, frame in enumerate(burst)]
         for name, picture in (("frame", frames[0]), ("stack", unsmear.stack(frames, restore=False))):
-            width = Restorer("turbulence").choose(picture[None]).found.width_px
-            if width >= 7:  # for narrower blur, most of the choices are scale 1
+            auto = Restorer("turbulence").held(picture[None], name == "stack")
+            if (width := auto.choice.found.width_px) >= 7:  # for narrower blur, most of the choices are scale 1
                 restored = [unsmear.restore(picture, "turbulence", scale=min(1, each / width)) for each in WIDTHS]
-                results = torch.stack([picture, *restored])
+                results = torch.stack([picture, *restored, auto(picture[None])[0]])
                 psnr = -10 * (results - sharp).square().mean((1, 2, 3)).log10()
                 scores[name].append(torch.stack([psnr, lpips(results, sharp)]))
-    print(f"{'working width':20}{'input':>8}" + "".join(f"{width:8}" for width in WIDTHS))
+    print(f"{'working width':20}{'input':>8}" + "".join(f"{width:>8}" for width in (*WIDTHS, "auto")))
     for name, rows in scores.items():
         for metric, means in zip(("PSNR", "LPIPS"), torch.stack(rows).mean(0), strict=True):
             print(f"{f'{len(rows)} {name}s, {metric}':20}" + "".join(f"{mean:8.3f}" for mean in means))

@@ -108,10 +108,21 @@ def test_24_megapixels_need_under_3_gb(tmp_path, streaked):
     assert Image.open(tmp_path / "large.restored.jpg").size == (6000, 4000)
 
 
-def test_a_stack_is_restored_at_a_larger_scale_than_one_frame(photo):
+def test_a_wide_blur_in_a_stack_is_restored_at_two_scales_and_averaged(photo):
     soft = torch.tensor(cv2.GaussianBlur(photo, (0, 0), 7)).permute(2, 0, 1)[None] / 255
-    frame, stack = (Restorer("turbulence").choose(soft, stacked) for stacked in (False, True))
-    assert frame.scale < stack.scale < 1
+    frame, stack = (Restorer("turbulence").held(soft, stacked) for stacked in (False, True))
+    scales, shares = (stack.choice.scale, frame.choice.scale), []
+    assert frame.choice.second_scale is None
+    assert stack.choice.note.endswith("at scales {:g} and {:g}".format(*scales))
+    first, second = (Restorer("turbulence", scale=scale)(soft) for scale in scales)
+    assert (stack(soft, shares.append) - (first + second) / 2).abs().mean() < (first - second).abs().mean() / 50
+    assert sum(shares) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("sigma", "scale"), [(1.5, "auto"), (7, 0.5)])
+def test_a_narrow_blur_or_a_given_scale_takes_one_pass_in_a_stack(photo, sigma, scale):
+    soft = torch.tensor(cv2.GaussianBlur(photo, (0, 0), sigma)).permute(2, 0, 1)[None] / 255
+    assert Restorer("turbulence", scale=scale).choose(soft, stacked=True).second_scale is None
 
 
 def test_the_note_says_when_the_given_kind_overruled_the_finding(streaked):

@@ -12,16 +12,21 @@ from unsmear.restoration.diagnosis import Diagnosis
 SCALES = (0.05, 4)
 # The width and the streak, in pixels at the working size, that each model does best on: benchmarks/working_scale.py.
 _BEST_SIZES = {"motion": (2.7, 24), "turbulence": (8, math.inf)}
-_BEST_STACK_WIDTH = 10  # with little noise or ripple, wider blur can be undone: benchmarks/words.py
+# A stack, with little noise or ripple, can be undone at two widths. They err differently: benchmarks/words.py.
+_STACK_WIDTHS = (12.5, 8)
 _NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
 _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
 
 
-def working_scale(kind: str, found: Diagnosis, stacked: bool = False) -> float:
-    """The scale at which the fast restorer of this kind does best, on one frame or on many that were averaged."""
+def working_scales(kind: str, found: Diagnosis, stacked: bool = False) -> list[float]:
+    """The scale at which the fast restorer of this kind does best. A stack may get two, the larger first."""
     width, streak = _BEST_SIZES[kind]
-    width = _BEST_STACK_WIDTH if stacked and kind == "turbulence" else width
-    scale = 1 / max(1, found.width_px / width, found.streak_px / streak)
+    widths = _STACK_WIDTHS if stacked and kind == "turbulence" else (width,)
+    scales = {_rounded(1 / max(1, found.width_px / each, found.streak_px / streak)) for each in widths}
+    return sorted(scales, reverse=True)
+
+
+def _rounded(scale: float) -> float:
     # A slight reduction softens more than it gains. Steps of a quarter octave let like pictures share a batch.
     return 1 if scale > 0.8 else max(SCALES[0], round(2 ** (round(4 * math.log2(scale)) / 4), 2))
 

@@ -18,7 +18,7 @@ from unsmear.models.reblurrers import ADDS_BLUR, Reblurrer
 from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import load
 from unsmear.restoration.diagnosis import Diagnosis, diagnose, diagnose_each
-from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scale
+from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scales
 
 KINDS = ("motion", "turbulence")
 Scale = float | Literal["auto"]
@@ -36,6 +36,7 @@ class Choice:
     model: Model | None  # None leaves the picture as it is
     scale: float
     found: Diagnosis | None = None  # None if nothing had to be estimated
+    second_scale: float | None = None  # the results at the two scales are averaged
 
     @property
     def note(self) -> str | None:
@@ -46,7 +47,8 @@ class Choice:
             return f"found {self.found}; left unchanged"
         kind = self.model.card.get("kind", self.found.kind)
         overruled = f" as {kind}" if kind != self.found.kind else ""
-        return f"found {self.found}; restored{overruled} at scale {self.scale:g}"
+        scales = f"scales {self.scale:g} and {self.second_scale:g}" if self.second_scale else f"scale {self.scale:g}"
+        return f"found {self.found}; restored{overruled} at {scales}"
 
 
 class Restorer:
@@ -111,8 +113,8 @@ class Restorer:
         if self.model is None and found.kind == "sharp":
             return Choice(None, 1, found)
         model = self.model or _bundled("motion" if found.kind == "motion" else "turbulence", self.tiler.device)
-        scale = working_scale(model.card["kind"], found, stacked) if self.scale == "auto" else self.scale
-        return Choice(model, scale, found)
+        scale, *second = working_scales(model.card["kind"], found, stacked) if self.scale == "auto" else [self.scale]
+        return Choice(model, scale, found, *second)
 
     def _estimator(self) -> Estimator:
         return cast(Estimator, _bundled("estimator", self.tiler.device))
@@ -194,6 +196,10 @@ class Restorer:
 
     def _change(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
         assert choice.model
+        if choice.second_scale:
+            halves = (Choice(choice.model, scale) for scale in (choice.scale, choice.second_scale))
+            first, second = (self._change(images, half, partial(_report_part, progress, 0.5)) for half in halves)
+            return first.lerp_(second, 0.5)
         size = [max(1, round(side * choice.scale)) for side in images.shape[2:]]
         check_size(*size[::-1])
         working = images if choice.scale == 1 else resize(images, size).clamp_(0, 1)
