@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from unsmear.data.sample import Degraded, Dice, records
 from unsmear.data.scenery import depth_inside_blobs
 from unsmear.physics.exposure import MovingObject, expose
 from unsmear.physics.filters import gaussian_blur
-from unsmear.physics.motion import MotionBlur
+from unsmear.physics.motion import MOVEMENTS, MotionBlur
 from unsmear.physics.motion_field import LONGEST
 from unsmear.physics.seeds import Seed, seeds_for
 from unsmear.physics.settings import require, require_images, require_range, spread
@@ -97,7 +97,10 @@ class MotionDistribution:
         if len(rows := softness.nonzero()[:, 0]):
             scene[rows] = gaussian_blur(scene[rows], softness[rows])
 
-        blur = self.draw(seeds, *size)
+        blur, still = self.draw(seeds, *size), occluded & dice.chance(self.tripod)
+        if still.any():
+            stopped: dict[str, Any] = {name: getattr(blur, name) * ~still for name in MOVEMENTS}
+            blur = replace(blur, **stopped)
         light, motion, settings = blur.to_light(scene), blur.motion(scene, seeds), blur.settings(len(seeds))
         if len(rows := night.nonzero()[:, 0]):
             light[rows] = _at_night(light[rows], _some(seeds, rows))
@@ -105,15 +108,11 @@ class MotionDistribution:
         if len(rows := (~occluded).nonzero()[:, 0]):
             exposed[rows] = expose(light[rows], motion.of(rows), frames=settings["frames"][rows])
         fronts: dict[int, dict[str, Any]] = {}
-        still = occluded & dice.chance(self.tripod)
         if len(rows := occluded.nonzero()[:, 0]):
-            for name in ("length", "rotation", "zoom", "shake"):
-                settings[name] = settings[name] * ~still
-            behind = _some_of(settings, rows).motion(scene[rows], _some(seeds, rows))
             front, drawn = self._object(light[rows], _some(seeds, rows))
-            exposed[rows] = expose(light[rows], behind, [front], settings["frames"][rows])
+            exposed[rows] = expose(light[rows], motion.of(rows), [front], settings["frames"][rows])
             light[rows] = light[rows].lerp(front.picture, front.matte)
-            extent[rows] = behind.extent().lerp(front.motion.extent(), front.matte.to(extent))
+            extent[rows] = extent[rows].lerp(front.motion.extent(), front.matte.to(extent))
             cover = front.matte.mean((1, 2, 3), keepdim=True).clamp(min=_LEAST_COVER)
             extent[rows] /= torch.where(spread(still[rows], cover) > 0, cover, 1)
             fronts = dict(zip(rows.tolist(), drawn, strict=True))
@@ -158,10 +157,6 @@ def _at_night(light: Tensor, seeds: Sequence[int]) -> Tensor:
 
 def _some(seeds: Sequence[int], rows: Tensor) -> list[int]:
     return [seeds[row] for row in rows.tolist()]
-
-
-def _some_of(settings: dict[str, Any], rows: Tensor) -> MotionBlur:
-    return MotionBlur(**{name: values[rows] for name, values in settings.items()})
 
 
 WIDE = MotionDistribution()

@@ -28,8 +28,10 @@ _LIMITS = {
     "frames": (0, MOST_FRAMES),
     "linear": (0, 1),
 }
+MOVEMENTS = ("length", "rotation", "zoom", "shake")  # with these at 0 and no field, nothing moves
 _TIMES = torch.linspace(-0.5, 0.5, 129)
 _HARMONICS = torch.tensor([1.0, 1.7, 2.6, 3.7, 5.1, 7.3])  # half cycles per exposure
+_SWINGS = torch.stack([wave(math.pi * _HARMONICS[:, None] * _TIMES) for wave in (torch.cos, torch.sin)])
 _NEARLY_WHITE = 250 / 255
 
 
@@ -80,7 +82,7 @@ class MotionBlur:
         if self.field is not None:
             return motion.peak_speed() > 0
         given = self.settings(len(motion.displacement))
-        return torch.stack([given[name] for name in ("length", "rotation", "zoom", "shake")]).any(0)
+        return torch.stack([given[name] for name in MOVEMENTS]).any(0)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:
         """The paths that a call with the same pictures and seed would integrate along."""
@@ -143,7 +145,6 @@ def _tremor(shake: Tensor, seeds: Sequence[int]) -> Tensor | None:
     if not shake.any():
         return None
     weights = torch.view_as_complex(normals(generators(seeds, len(seeds), "shake"), 2, len(_HARMONICS), 1, 2))
-    phase = math.pi * _HARMONICS[:, None] * _TIMES
-    path = (weights * torch.stack([phase.cos(), phase.sin()]) / _HARMONICS[:, None] ** 1.7).sum((1, 2))
+    path = (weights * _SWINGS / _HARMONICS[:, None] ** 1.7).sum((1, 2))
     middles = (path[:, 1:] + path[:, :-1]) / 2
     return (path - middles.mean(1, keepdim=True)) * (shake / (12 * middles.var(1, correction=0)).sqrt())[:, None]
