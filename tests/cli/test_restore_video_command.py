@@ -52,6 +52,9 @@ def test_a_folder_of_pictures_and_videos_with_a_report(cli, tmp_path, patch):
 def test_strength_zero_copies_the_file(tmp_path):
     clip = make_clip(tmp_path / "a.mp4")
     assert unsmear.restore(clip, "turbulence", strength=0).read_bytes() == clip.read_bytes()
+    assert unsmear.restore_files(clip, strength=0, kind="motion", overwrite=True)[0].note is None
+    with pytest.raises(unsmear.UsageError, match="quality"):
+        unsmear.restore_files(clip, quality=500)
 
 
 def test_a_video_cannot_become_a_picture_nor_a_picture_a_video(cli, tmp_path, patch):

@@ -1,9 +1,11 @@
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
-from footage import psnr, through_air, write_ser
+from footage import make_clip, psnr, through_air, write_ser
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -27,7 +29,7 @@ def saved(frames, path):
             write_ser(path, frames, colour=100)
         case ".tif":
             for frame in frames:
-                tifffile.imwrite(path, frame, append=True)
+                tifffile.imwrite(path, frame, append=True, photometric="rgb")
         case ".gif":
             Image.fromarray(frames[0]).save(path, save_all=True, append_images=map(Image.fromarray, frames[1:]))
         case ".avi":
@@ -139,3 +141,18 @@ def test_nothing_to_stack_is_one_line(cli, tmp_path, name):
     run = cli("stack", tmp_path / name, "-o", tmp_path / "out.png")
     assert run.code == 1 and run.err.count("\n") == 1 and str(tmp_path / name) in run.err
     assert not (tmp_path / "out.png").exists()
+
+
+def test_float_frames_give_a_tiff_by_default(cli, frames, tmp_path):
+    assert cli("stack", saved(100 * frames.astype("f"), tmp_path / "a.tif"), "--no-restore").code == 0
+    assert tifffile.imread(tmp_path / "a.stacked.tif").mean() == pytest.approx(100 * frames.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize(("turn", "shape"), [(None, (32, 64, 3)), ((90,), (64, 32, 3))])
+def test_anamorphic_video_gives_a_still_of_square_pixels(tmp_path, turn, shape):
+    clip = make_clip(tmp_path / "a.mp4", range(3), sound=None, turn=turn, sample_aspect_ratio=Fraction(4, 3))
+    assert unsmear.stack(clip, restore=False).shape == shape
+
+
+def test_restore_sends_a_capture_to_stack(cli, frames, tmp_path):
+    assert "use `unsmear stack`" in cli("restore", saved(frames, tmp_path / "a.ser")).err

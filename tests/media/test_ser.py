@@ -89,3 +89,15 @@ def test_any_header_gives_whole_frames_or_a_refusal(tmp_path_factory, colour, fi
     except UnsmearError:
         return
     assert ser.frame(ser.length - 1).shape == (fields[2], fields[1], 3 if colour else 1)
+
+
+def test_one_garbled_frame_does_not_overrule_the_depth(tmp_path):
+    stored = np.full((8, 4, 6), 4095, "<u2")
+    stored[3, 0, 0] = 65535
+    assert Ser(write_ser(tmp_path / "a.ser", stored, bits=12)).frame(0).min() == 65535
+
+
+@pytest.mark.parametrize(("count", "trailer", "uncounted"), [(4, False, 5), (9, True, 0), (0, False, 0)])
+def test_frames_past_the_headers_count_are_noticed(tmp_path, count, trailer, uncounted):
+    path = write_ser(tmp_path / "a.ser", np.ones((9, 4, 6), "u1"), count=count, trailer=trailer)
+    assert Ser(path).uncounted == uncounted

@@ -193,3 +193,41 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
         write_video(path, frames())
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(("size", "matrix"), [((1280, 32), 1), ((720, 32), 5)])
+def test_untagged_video_has_the_matrix_that_players_assume_for_its_size(tmp_path, size, matrix):
+    tagged = make_clip(tmp_path / "a.mkv", range(2), size=size, codec="ffv1", sound=None, colorspace=matrix)
+    copy(tagged, untagged := tmp_path / "b.avi")
+    [first, _], [second, _] = decoded(tagged), decoded(untagged)
+    assert (first.colorspace, second.colorspace) == (matrix, 2)
+    assert np.abs(first.to_ndarray().astype(int) - second.to_ndarray()).mean() < 0.1
+    assert (images(untagged) - images(tagged)).abs().mean() < 0.1 / 255
+
+
+def with_notes(path, of_file, of_track=None, **options):
+    plain = make_clip(path.with_stem("plain"), sound=None)
+    with av.open(plain) as source, av.open(path, "w", options=options) as file:
+        file.metadata.update(of_file)
+        track = file.add_stream_from_template(source.streams.video[0])
+        track.metadata.update(of_track or {})
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = track
+                file.mux(packet)
+    return path
+
+
+def test_the_video_track_keeps_its_title_and_language(tmp_path):
+    copy(with_notes(tmp_path / "a.mkv", {}, notes := {"title": "Süd", "language": "ger"}), tmp_path / "b.mkv")
+    with av.open(tmp_path / "b.mkv") as file:
+        assert notes.items() <= file.streams.video[0].metadata.items()
+
+
+def test_an_iphones_notes_survive_or_their_loss_is_told(tmp_path):
+    notes = {"com.apple.quicktime.make": "Apple"}
+    source = with_notes(tmp_path / "a.mov", notes, movflags="use_metadata_tags")
+    assert copy(source, tmp_path / "b.mov") == []
+    with av.open(tmp_path / "b.mov") as file:
+        assert notes.items() <= file.metadata.items()
+    assert copy(source, tmp_path / "b.ts") == ["the container has no place for its com.apple.quicktime.make"]

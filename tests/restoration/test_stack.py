@@ -162,3 +162,9 @@ def test_memory_does_not_grow_with_the_frames(tmp_path, frames):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_pil_frames_lend_the_still_their_turn_and_profile(photo):
+    frame = Image.fromarray(photo[200:264, 200:296])
+    frame.info = {"exif": b"turned", "icc_profile": b"wide"}
+    assert unsmear.stack([frame] * 3, restore=False).info == frame.info

@@ -40,12 +40,15 @@ class _Group:
     error: str | None = None
 
 
+def require_quality(quality: int | None) -> None:
+    if quality is not None and not 1 <= quality <= 100:
+        raise UsageError(f"quality must be from 1 to 100, not {quality}")
+
+
 def process_pictures(
     tasks: list[Task], transform: Transform, *, quality: int | None = None, progress: Progress = ignore
 ) -> Iterator[Outcome]:
     """Yield each task's outcome, in order. At most three groups of pictures are in memory."""
-    if quality is not None and not 1 <= quality <= 100:
-        raise UsageError(f"quality must be from 1 to 100, not {quality}")
     # A file's size stands in for its work: it is known without opening the file.
     sizes = {task: 0 if task.refusal else task.source.stat().st_size for task in tasks}
     total = sum(sizes.values()) or 1

@@ -13,13 +13,13 @@ from PIL import Image
 from torch import Tensor
 
 from unsmear.errors import UnsmearError, UsageError
-from unsmear.jobs.batch import Outcome, process_pictures
+from unsmear.jobs.batch import Outcome, process_pictures, require_quality
 from unsmear.jobs.plan import Task, plan_outputs
 from unsmear.jobs.uncertainty import plan_uncertainty, write_uncertainty
 from unsmear.jobs.video import restore_video
 from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
-from unsmear.media.pillow import from_image, to_image
+from unsmear.media.pillow import from_image, to_image, with_info
 from unsmear.media.video import VIDEO_SUFFIXES, is_video
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
@@ -46,6 +46,7 @@ def restore_files(
     A file that fails does not raise: its `Outcome.error` says why. `progress` is called with each share of the work.
     `uncertainty` is a file or folder for pictures of where a diffusion model's results vary with the seed.
     """
+    require_quality(quality)
     inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
     suffixes = PICTURE_SUFFIXES | VIDEO_SUFFIXES
     tasks = plan_outputs(inputs, output, tag="restored", format=format, overwrite=overwrite, suffixes=suffixes)
@@ -121,9 +122,7 @@ def restore(  # type: ignore[misc]
         return result.array().reshape(image.shape).astype(image.dtype, copy=strength == 0)
     if isinstance(image, Image.Image):
         [result] = restorer.pictures([from_image(image)])
-        restored = to_image(result.array(), cmyk=image.mode == "CMYK")
-        restored.info = {key: value for key, value in image.info.items() if key != "transparency"}
-        return restored
+        return with_info(to_image(result.array(), cmyk=image.mode == "CMYK"), of=image)
     raise TypeError(f"image must be a path, a PIL image, an array or a tensor, not {type(image).__name__}")
 
 

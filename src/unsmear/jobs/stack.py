@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,13 @@ from unsmear.media.burst import Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
 from unsmear.media.picture import Metadata, Picture, to_samples
-from unsmear.media.pillow import from_image, to_image
+from unsmear.media.pillow import from_image, to_image, with_info
 from unsmear.media.ser import ByteOrder
 from unsmear.media.write import write_picture
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.burst import fuse, restore_stack
 from unsmear.restoration.dispersion import align_colours
+from unsmear.restoration.scaling import resize
 from unsmear.restoration.still import Restorer
 from unsmear.restoration.survey import Crop, Survey, survey
 
@@ -80,7 +82,7 @@ def stack(frames: Any, **settings: Any) -> Any:
     if isinstance(first, Image.Image):
         if samples.shape[2] == 3 and samples.itemsize > 1:
             raise UsageError("bits must be 8 for PIL's colour images: pass arrays for more")
-        return to_image(samples)
+        return with_info(to_image(samples), of=first)
     if isinstance(first, Tensor):
         result = torch.from_numpy(samples).permute(2, 0, 1).to(first.device, None if stacker.bits else first.dtype)
         return result[0] if first.ndim == 2 else result
@@ -101,7 +103,7 @@ def stack_file(
     """Stack as `unsmear stack` does. `settings` are those of `stack`.
 
     `inputs` is a folder of frames, a video, an animation, a multi-page TIFF, a SER capture, or several pictures.
-    With no `output`, a.ser and a folder a/ give a.stacked.png.
+    With no `output`, a.ser and a folder a/ give a.stacked.png, or a.stacked.tif if the frames are floats.
     """
     stacker = _Stacker(**settings)
     paths = sorted(map(Path, [inputs] if isinstance(inputs, str | Path) else inputs), key=natural_order)
@@ -113,6 +115,8 @@ def stack_file(
     fits = _check_target(target, stacker.bits)
     try:
         burst = open_burst(paths, stacker.byte_order)
+        if not output and next(burst.read(), None) and burst.dtype.kind == "f":  # PNG would clip them
+            target = target.with_suffix(".tif")
         if target.exists() and any(file.exists() and target.samefile(file) for file in burst.files):
             raise UsageError(f"the output {target} is one of the inputs, and inputs are never changed")
         require_writable(target, overwrite)
@@ -173,7 +177,13 @@ class _Stacker:
             still, choice = restore_stack(still, self.restorer, burst.linear if self.linear is None else self.linear)
             note = choice.note
         progress(0.05)
-        return still, plan, note
+        return _with_square_pixels(still, burst.pixel_aspect), plan, note
+
+
+def _with_square_pixels(still: Tensor, aspect: Fraction) -> Tensor:
+    """Players stretch anamorphic video, and viewers would not stretch its still."""
+    size = round(still.shape[1] / min(1, float(aspect))), round(still.shape[2] * max(1, float(aspect)))
+    return still if size == still.shape[1:] else resize(still[None], size)[0]
 
 
 def _check_target(target: Path, bits: int | None) -> bool:

@@ -31,8 +31,8 @@ def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome
         return Outcome(task.source, task.target, task.refusal)
     try:
         video = open_video(task.source)
-        restorer, choice, note = _held(video, restorer)
-        if choice.model is None or restorer.strength == 0:
+        restorer, choice, note = _held(video, restorer) if restorer.strength else (restorer, Choice(None, 1), None)
+        if choice.model is None:
             losses = _pass_through(video, task)
             progress(1)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Burst:
     length: int  # of a video, its header's word, which may be wrong
     files: Sequence[Path] = ()
     linear: bool = False  # whether the samples are proportional to light
+    pixel_aspect: Fraction = Fraction(1)  # width over height, upright
     # What reading has found so far. The dictionaries are ordered sets, since every pass finds the same.
     faults: dict[str, None] = field(default_factory=dict)  # what could not be read
     warnings: dict[str, None] = field(default_factory=dict)
@@ -103,6 +105,8 @@ def _open_ser(path: Path, byte_order: ByteOrder | None) -> Burst:
     burst = burst_of(range(ser.length), lambda index: Picture(ser.frame(index)), files=[path], linear=True)
     if ser.fault:
         burst.faults[ser.fault] = None
+    if ser.uncounted:
+        burst.warnings[f"{ser.uncounted} frames past the {ser.length} that its header counts were left out"] = None
     if ser.looks_swapped:
         burst.warnings["its bytes look swapped: if the still is noise, try the other --byte-order"] = None
     return burst
@@ -138,4 +142,6 @@ def _open_video(path: Path) -> Burst:
     def loaders() -> Iterator[Loader]:
         return (partial(lambda load: Picture.from_tensor(load().image, depth), load) for load in video.loaders())
 
-    return Burst(loaders, video.frame_count, [path], warnings=video.losses)
+    return Burst(
+        loaders, video.frame_count, [path], pixel_aspect=video.upright_aspect or Fraction(1), warnings=video.losses
+    )

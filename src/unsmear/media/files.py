@@ -1,5 +1,6 @@
-"""Finding pictures by their names."""
+"""Finding pictures by their names, and telling whether a file has changed."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Collection
@@ -46,3 +47,8 @@ def find_pictures(
         folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=lambda p: (natural_order(p), p))
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

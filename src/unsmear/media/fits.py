@@ -1,5 +1,6 @@
 """Writing FITS, for astronomers' tools."""
 
+from io import BytesIO
 from pathlib import Path
 
 from unsmear.errors import needs_extra
@@ -22,5 +23,6 @@ def write_fits(picture: Picture, path: Path, frames: int) -> None:
     planes = picture.pixels[::-1].transpose(2, 0, 1).copy()
     image = fits.PrimaryHDU(planes[0] if len(planes) == 1 else planes)
     image.header.update(ROWORDER="BOTTOM-UP", NCOMBINE=(frames, "frames stacked"), CREATOR="unsmear")
+    image.writeto(stored := BytesIO())  # given a file, Astropy does not say why writing failed
     with atomic(path) as draft:
-        image.writeto(draft)
+        draft.write_bytes(stored.getbuffer())

@@ -42,6 +42,12 @@ def to_image(samples: np.ndarray, *, cmyk: bool = False) -> Image.Image:
     return Image.fromarray(np.ascontiguousarray(samples[..., 0] if samples.shape[2] == 1 else samples))
 
 
+def with_info(image: Image.Image, of: Image.Image) -> Image.Image:
+    """`image` with the other's EXIF, profile and notes. A key colour has become alpha, or means nothing now."""
+    image.info = {key: value for key, value in of.info.items() if key != "transparency"}
+    return image
+
+
 def open_jpeg(path: Path) -> JpegImageFile:
     """Pillow's limit on size is global, and below a phone's 200 megapixels. It is lifted for the header alone."""
     with _LIFTING_LIMIT:
@@ -71,7 +77,9 @@ def read(path: Path, reader: Callable[[Path], ImageFile.ImageFile]) -> Picture:
             dpi=image.info.get("dpi"),
             records=tuple(segment for segment in jpeg.applist if segment[0] in _JPEG_RECORDS) if jpeg else (),
             jpeg_tables=tuple(jpeg.quantization.values()) if jpeg else (),
-            losses=("its embedded extras (preview, depth, film or HDR gain map) were left out",) if extras else (),
+            losses=("its embedded extras (preview, depth, film, HDR gain map or extended XMP) were left out",)
+            if extras
+            else (),
         )
         return from_image(image, metadata)
 

@@ -40,6 +40,8 @@ def _reader(path: Path) -> Callable[[Path], Picture]:
     reader = next((reader for signature, reader in _READERS.items() if re.match(signature, start, re.DOTALL)), None)
     if path.suffix.lower() in RAW_SUFFIXES and reader in (tiff.read, None):  # most RAW files begin as TIFF does
         return camera.read_raw
+    if start == b"LUCAM-RECORD":
+        raise UnsmearError("it is a SER capture: use `unsmear stack`")
     if reader is None:
         raise UnsmearError("it is not a JPEG, PNG, TIFF, WebP, BMP, HEIC or camera RAW picture")
     return reader

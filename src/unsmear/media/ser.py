@@ -58,11 +58,13 @@ class Ser:
         whole = stored // (self._samples * size)
         self.length = min(whole, stated or whole)  # a recorder that crashed leaves the count at 0
         self.fault = f"it is truncated: {whole} of its {stated} frames can be read" if whole < stated else None
+        self.uncounted = whole - stated if stated and stored not in lengths[size] and whole > stated else 0
         if not self.length:
             raise UnsmearError(self.fault or "it holds no frames")
         sampled = np.unique(np.linspace(0, self.length - 1, _SAMPLED_FRAMES).astype(int))
-        if 8 * size > self._bits and max(self._stored(index).max() for index in sampled) >= 2**self._bits:
-            self._bits = 8 * size  # the samples are high-aligned, or deeper than stated
+        # The samples may be high-aligned, or deeper than stated. One frame that was garbled on its way says neither.
+        if 8 * size > self._bits and np.mean([self._stored(index).max() >= 2**self._bits for index in sampled]) >= 0.25:
+            self._bits = 8 * size
         middle = self._stored(self.length // 2)
         self.looks_swapped = size == 2 and _roughness(middle.byteswap()) < _roughness(middle) / 4
 

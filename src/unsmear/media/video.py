@@ -73,6 +73,10 @@ class Video:
         matrix = self.display_matrix or (1, 0, 0, 0, 1)
         return _ORIENTATIONS.get(tuple(np.sign([*matrix[:2], *matrix[3:5]]).tolist()), 1)  # type: ignore[arg-type]
 
+    @property
+    def upright_aspect(self) -> Fraction | None:
+        return 1 / self.pixel_aspect if self.pixel_aspect and self.orientation > 4 else self.pixel_aspect
+
     def frames(self) -> Iterator[Frame]:
         """Decode from the start, one frame at a time. A broken file gives what it can, then `DamagedVideo`."""
         return (load() for load in self.loaders())

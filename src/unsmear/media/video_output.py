@@ -14,7 +14,7 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media import exif
 from unsmear.media.drafts import atomic
 from unsmear.media.video import VIDEO_SUFFIXES, DamagedVideo, Frame, Video, open_container
-from unsmear.media.video_samples import FULL, LIMITED, Converter, bits, is_grey, is_rgb
+from unsmear.media.video_samples import BT709, FULL, LIMITED, RGB, UNSPECIFIED, Converter, bits, is_grey, is_rgb
 
 _OPTIONS = {
     "libx264": {"crf": "14", "preset": "fast"},  # transparent to the eye
@@ -22,7 +22,9 @@ _OPTIONS = {
     "ffv1": {},
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
-_RGB, _BT709, _UNSPECIFIED, _SRGB_TRANSFER = 0, 1, 2, 13  # ITU-T H.273 codes
+_SRGB_TRANSFER = 13  # in ITU-T H.273
+_TECHNICAL_NOTES = {"major_brand", "minor_version", "compatible_brands", "encoder", "software"}
+_TRACK_NOTES = ("title", "name", "language", "comment", "creation_time")  # others describe the old encoding
 
 
 def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) -> list[str]:
@@ -42,11 +44,11 @@ def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) 
         raise UnsmearError("there are no frames to write")
     try:
         with atomic(path) as draft, ExitStack() as files:
-            # AVI has no start time, so it would hold the first frame until a late clock had caught up.
-            options = {"avoid_negative_ts": "make_zero"} if path.suffix.lower() == ".avi" else {}
+            source = like and files.enter_context(open_container(like.path))
+            options = _container_options(path.suffix.lower(), source)
             output = files.enter_context(av.open(f"file:{draft}", "w", container_options=options))
             track = _Track(output, path.suffix.lower(), first, like)
-            copied, losses = _copy_tracks(files.enter_context(open_container(like.path)), track) if like else ([], [])
+            copied, losses = _copy_tracks(source, track) if like else ([], [])
             for packet in heapq.merge(track.packets(chain([first], frames)), copied, key=_decoding_time):
                 if track.damage and _decoding_time(packet) > track.end:
                     break
@@ -55,7 +57,28 @@ def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) 
         raise UnsmearError(f"cannot write {path}: {cause(error)}") from error
     if track.damage:
         raise DamagedVideo(f"{track.damage}; those are in {path}") from track.damage
-    return [*(like.losses if like else ()), *dict.fromkeys(track.losses), *losses]
+    if like:
+        losses = [*like.losses, *losses, *_lost_notes(like.path, path)]
+    return [*dict.fromkeys(track.losses), *losses]
+
+
+def _container_options(suffix: str, source: Any) -> dict[str, str]:
+    if suffix == ".avi":  # it has no start time, so it would hold the first frame until a late clock had caught up
+        return {"avoid_negative_ts": "make_zero"}
+    # An iPhone's date, place and model need QuickTime's table of keys, which displaces the tags that others use.
+    apple = source and any(key.startswith("com.apple.quicktime.") for key in source.metadata)
+    return {"movflags": "use_metadata_tags"} if apple and suffix in (".mp4", ".m4v", ".mov") else {}
+
+
+def _lost_notes(source: Path, written: Path) -> list[str]:
+    """A muxer drops what it has no place for without a word, so look at what it wrote."""
+
+    def notes(path: Path) -> set[str]:
+        with open_container(path) as file:
+            return {key.lower() for key in file.metadata} | ({"chapters"} if file.chapters() else set())
+
+    lost = sorted(notes(source) - notes(written) - _TECHNICAL_NOTES)
+    return [f"the container has no place for its {', '.join(lost)}"] if lost else []
 
 
 class _Track:
@@ -72,12 +95,10 @@ class _Track:
         self.tick = like.time_base if like and suffix != ".avi" else 1 / rate  # AVI stores a chunk for every tick
         self.stream = output.add_stream(codec, rate, _OPTIONS[codec], time_base=self.tick)
 
-        self.orientation, aspect = 1, like and like.pixel_aspect
+        self.orientation, aspect = 1, like and like.upright_aspect
         if like and like.display_matrix and suffix in _KEEP_A_DISPLAY_MATRIX:
-            self.orientation = like.orientation
+            self.orientation, aspect = like.orientation, like.pixel_aspect
             self.stream.set_display_matrix(like.display_matrix)
-        elif like and aspect and like.orientation > 4:
-            aspect = 1 / aspect
         context = self.stream.codec_context
         context.height, context.width = self.shape[1:] if self.orientation <= 4 else self.shape[:0:-1]
         context.pix_fmt = _pixel_format(context, self.shape[0], like)
@@ -85,7 +106,7 @@ class _Track:
         if aspect:
             context.sample_aspect_ratio = aspect
         self.tags = _colour_tags(context.format, like, suffix)
-        if suffix == ".avi" and like and like.colour_tags["color_primaries"] not in (0, _UNSPECIFIED):
+        if suffix == ".avi" and like and like.colour_tags["color_primaries"] not in (0, UNSPECIFIED):
             self.losses.append("AVI has no place for its colour tags")
         for tag, value in self.tags.items():
             setattr(context, tag, value)
@@ -148,25 +169,30 @@ def _pixel_format(context: Any, channels: int, like: Video | None) -> str:
 def _colour_tags(format: Any, like: Video | None, suffix: str) -> dict[str, int]:
     import av
 
-    tags = dict(like.colour_tags) if like else {"color_primaries": _BT709, "color_trc": _SRGB_TRANSFER}
+    tags = dict(like.colour_tags) if like else {"color_primaries": BT709, "color_trc": _SRGB_TRANSFER}
     if is_rgb(format):
-        return tags | {"colorspace": _RGB, "color_range": FULL}
+        return tags | {"colorspace": RGB, "color_range": FULL}
     if is_grey(format):
         return tags | {"color_range": FULL}
     if suffix == ".avi":  # it holds no tags, so code the colours as players assume
-        return tags | {"colorspace": _UNSPECIFIED, "color_range": LIMITED}
+        return tags | {"colorspace": UNSPECIFIED, "color_range": LIMITED}
     if not like or like.channels == 1 or is_rgb(av.VideoFormat(like.pixel_format)):
-        return tags | {"colorspace": _BT709, "color_range": LIMITED}
+        return tags | {"colorspace": BT709, "color_range": LIMITED}
     return tags
 
 
 def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
     """Declare the source's other tracks in the output. Returns their packets, lazily, and what was left out."""
     output, copies, losses = track.output, {}, []
-    output.metadata.update(source.metadata)
+    output.metadata.update({key: text for key, text in source.metadata.items() if key.lower() not in _TECHNICAL_NOTES})
     output.set_chapters(source.chapters())
     for stream in source.streams:
         if track.like and stream.index == track.like.stream_index:
+            track.stream.metadata.update(
+                {key: text for key, text in stream.metadata.items() if key.lower() in _TRACK_NOTES}
+            )
+            continue
+        if stream.type == "data" and stream.name == "bin_data" and source.chapters():  # how MP4 stores them
             continue
         codec = stream.codec_context and stream.codec_context.codec.canonical_name
         if stream.type in ("audio", "subtitle") and codec:

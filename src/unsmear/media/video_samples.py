@@ -10,10 +10,11 @@ from unsmear.errors import UnsmearError
 from unsmear.media.picture import to_samples, to_tensor
 
 LIMITED, FULL = 1, 2  # FFmpeg's colour ranges
-# Red's and blue's shares of luma, by ITU-T H.273 matrix code. Untagged video is BT.601 to swscale.
+RGB, BT709, UNSPECIFIED = 0, 1, 2  # ITU-T H.273 codes
+# Red's and blue's shares of luma, by ITU-T H.273 matrix code.
 _LUMA = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _BT601 = (0.299, 0.114)
-_MATRICES = frozenset({0, 2, 5, 6, *_LUMA})  # swscale refuses the rest, such as YCgCo and ICtCp
+_MATRICES = frozenset({RGB, UNSPECIFIED, 5, 6, *_LUMA})  # swscale refuses the rest, such as YCgCo and ICtCp
 
 
 def is_rgb(format: Any) -> bool:
@@ -50,6 +51,7 @@ class Converter:
             return ((grey * (2**depth - 1) / 2 ** (depth - 8) - 16) / 219).clamp_(0, 1)  # swscale ignores grey's range
         if frame.colorspace not in _MATRICES:
             raise UnsmearError(f"its colour matrix, number {frame.colorspace} of ITU-T H.273, is not supported")
+        frame.colorspace = _matrix(frame.colorspace, *size)
         # 8-bit RGB cannot hold every 8-bit YUV colour. swscale widens YUV by shifting, so white falls short of 65535.
         white = 2**16 - 2 ** (16 - (depth if frame.color_range == FULL else 8))
         return to_tensor(self._reformat(frame, "rgb48le", *size).to_ndarray()).mul_(65535 / white).clamp_(max=1)
@@ -77,10 +79,15 @@ class Converter:
         return self._reformatter.reformat(frame, width, height, format, interpolation=self._flags)
 
 
+def _matrix(tag: int, width: int, height: int) -> int:
+    """Players take untagged HD video for BT.709; this is mpv's rule. To swscale, whatever is untagged is BT.601."""
+    return BT709 if tag == UNSPECIFIED and (width >= 1280 or height > 576) else tag
+
+
 def _yuv_codes(image: Tensor, depth: int, tags: dict[str, int]) -> Tensor:
     """The (3, H, W) integers that ITU-T H.273 gives these colours."""
     red, green, blue = image.detach().float().cpu().clamp(0, 1).expand(3, -1, -1)
-    kr, kb = _LUMA.get(tags["colorspace"], _BT601)
+    kr, kb = _LUMA.get(_matrix(tags["colorspace"], image.shape[2], image.shape[1]), _BT601)
     luma = kr * red + (1 - kr - kb) * green + kb * blue
     step, top = 2 ** (depth - 8), 2**depth - 1
     black, luma_span, chroma_span = (
