@@ -223,3 +223,17 @@ def test_the_time_estimate_follows_the_pace(capfd, monkeypatch):
     lines = [line.replace("%,", "").split() for line in capfd.readouterr().err.splitlines()]
     paces = [(60 * int(left[2:4]) + int(left[5:])) / (100 - int(done)) for _, done, _, left, _ in lines]
     assert (paces[0], paces[-1]) == pytest.approx((1, 4), rel=0.1)
+
+
+def test_a_kept_report_stops_no_picture_and_a_new_one_shows_the_whole_batch(cli, tmp_path, patch):
+    (folder := tmp_path / "in").mkdir()
+    Image.fromarray(patch).save(folder / "a.png")
+    page = tmp_path / "page.html"
+    assert cli("restore", folder, "--report", page).code == 0
+    first = page.read_bytes()
+    Image.fromarray(patch).save(folder / "b.png")
+    assert "page.html exists and was kept" in cli("restore", folder, "--report", page).err
+    assert page.read_bytes() == first and (tmp_path / "in.restored/b.png").exists()
+    (tmp_path / "in.restored/a.png").write_text("mine")
+    cli("restore", folder, "--report", page := tmp_path / "new.html")
+    assert (page.read_text("utf-8").count('alt="After"'), page.read_text("utf-8").count("Not restored")) == (1, 1)

@@ -4,6 +4,7 @@ import base64
 import html
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from io import BytesIO
@@ -13,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from unsmear.cli.console import printable
-from unsmear.errors import UsageError
+from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import require_writable
+from unsmear.jobs.plan import exists, require_writable
 from unsmear.media import convert
 from unsmear.media.drafts import atomic
 from unsmear.media.picture import Metadata, Picture
@@ -39,7 +40,7 @@ def check_report_path(path: Path, overwrite: bool) -> None:
 def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
     """Compare each outcome's source and target files. One pair is in memory at a time."""
     head, tail = files(__package__).joinpath("report.html").read_text("utf-8").split("<!-- pictures -->")
-    budget = _PAGE_PIXELS // (2 * max(1, sum(not outcome.error for outcome in outcomes)))
+    budget = _PAGE_PIXELS // (2 * max(1, sum(map(_has_result, outcomes))))
     sources = [outcome.source.resolve() for outcome in outcomes]
     # Names are shown from the folder that they share: the page travels, and the rest of the path is private.
     shared = next((up for up in sources[0].parents if all(source.is_relative_to(up) for source in sources)), None)
@@ -47,11 +48,19 @@ def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
         page.write(head)
         for source, outcome in zip(sources, outcomes, strict=True):
             name = html.escape(printable(source.relative_to(shared) if shared else source.name))
-            if outcome.error:
-                page.write(f'<section><h2>{name}</h2><p class="failed">Not restored in this run.</p></section>\n')
-            else:
-                page.write(_section(*_compared(name, outcome), budget))
+            section = f'<section><h2>{name}</h2><p class="failed">Not restored in this run.</p></section>\n'
+            if not outcome.error:
+                section = _section(*_compared(name, outcome), budget)
+            elif _has_result(outcome):
+                with suppress(UnsmearError):  # what was kept may be anything
+                    section = _section(*_compared(f"{name}, beside the file that was there", outcome), budget)
+            page.write(section)
         page.write(tail)
+
+
+def _has_result(outcome: Outcome) -> bool:
+    """From this run or an earlier one, so that the page of a resumed batch is whole."""
+    return outcome.error in (None, exists(outcome.target))
 
 
 def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:

@@ -38,8 +38,9 @@ def restore(
     """Remove motion blur or turbulence from pictures and videos."""
     from unsmear.cli.report import check_report_path, write_report
 
+    kept = report is not None and report.is_file() and not overwrite  # like any other output, it stops nothing else
     if report:
-        check_report_path(report, overwrite)
+        check_report_path(report, overwrite or kept)
     with progress_bar("Restoring", quiet) as progress:
         outcomes = unsmear.restore_files(
             inputs,
@@ -59,6 +60,7 @@ def restore(
             on_outcome=partial(show_outcome, quiet=quiet),
         )
     if report:
+        check_report_path(report, overwrite)
         write_report(report, [outcome for outcome in outcomes if not outcome.is_uncertainty])
         result(report)
     if any(outcome.error for outcome in outcomes):
