@@ -160,3 +160,14 @@ def test_a_batch_is_the_same_whole_and_in_groups(kind, monkeypatch):
     monkeypatch.setattr("unsmear.augment._SAMPLES_AT_ONCE_ON_CPU", 2 * images[0].numel())
     torch.manual_seed(1)
     torch.testing.assert_close(kind(p=0.6)(images), whole, rtol=0, atol=1e-4)
+
+
+@both
+def test_floats_far_outside_the_unit_range_are_refused_but_a_resizes_overshoot_is_not(kind):
+    picture = torch.rand(3, 16, 16).round()
+    for wrong in (255 * picture, v2.Normalize([0.5] * 3, [0.5] * 3)(picture)):
+        with pytest.raises(UsageError, match="before Normalize"):
+            kind(p=0)(wrong)
+    enlarged = v2.Resize(64, v2.InterpolationMode.BICUBIC)(picture)
+    assert enlarged.max() > 1.1
+    assert kind()(enlarged).max() <= 1

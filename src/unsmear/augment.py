@@ -33,6 +33,7 @@ __all__ = ["RandomMotionBlur", "RandomTurbulence"]
 
 _LABELS = (Mask, BoundingBoxes, KeyPoints)
 _SAMPLES_AT_ONCE_ON_CPU = 2**20  # a larger batch falls out of the cache, and takes twice as long a picture
+_OVERSHOOT = 0.45  # what bicubic resizing can add beyond black and white; it is clipped
 _Columns = dict[str, Tensor]  # one CPU value for each picture
 
 
@@ -54,6 +55,8 @@ class _RandomDegradation(v2.Transform, ABC):
         pictures = [each for each in flat_inputs if not isinstance(each, _LABELS)]
         if not pictures:
             raise UsageError(f"{type(self).__name__} needs an image among its inputs")
+        for picture in pictures:
+            _require_unit_range(picture)
         counts = {_count(picture) for picture in pictures}
         if len(counts) > 1:
             raise UsageError(f"the images of one sample must agree in batch size, got {sorted(counts)}")
@@ -106,7 +109,7 @@ class RandomMotionBlur(_RandomDegradation):
     """Streaks, shake, rotation and zoom. Every trail is centred on its sharp point, so labels hold as they are.
 
     Args:
-        length: The lowest and highest length of the blur in pixels.
+        length: The lowest and highest length of the blur in pixels. Streak, shake, rotation and zoom share it.
         shaky: The share of pictures with a curved trail and not a straight one.
         turning: The share with rotation.
         zooming: The share with zoom.
@@ -183,6 +186,16 @@ class RandomTurbulence(_RandomDegradation):
 
 def _some(drawn: _Columns, rows: slice | Tensor) -> _Columns:
     return {name: column[rows] for name, column in drawn.items()}
+
+
+def _require_unit_range(picture: Any) -> None:
+    if isinstance(picture, Tensor) and picture.is_floating_point() and picture.numel():
+        low, high = picture.detach().amin().item(), picture.detach().amax().item()
+        if low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+            raise UsageError(
+                f"a float image must lie in [0, 1], not [{low:.3g}, {high:.3g}]: "
+                "degrade it before Normalize, and convert it with ToDtype(scale=True)"
+            )
 
 
 def _count(picture: Any) -> int:
