@@ -76,7 +76,7 @@ def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch):
     ("words", "code", "message"),
     [
         ("motion -o kept.onnx", 1, "--overwrite replaces it"),
-        ("kept.onnx -o kept.onnx --overwrite", 2, "is the input"),
+        ("kept.onnx -o kept.onnx --overwrite", 2, "is for an ONNX runtime"),
         ("motion -o a.safetensors", 2, "ends in .onnx"),
         ("motion -o kept.onnx/a.onnx", 1, "is not a folder"),
         ("nothing -o a.onnx", 2, "neither a file nor one of"),
@@ -92,3 +92,9 @@ def test_refusals_are_one_line_and_lose_nothing(cli, tmp_path, monkeypatch, word
     assert (done.code, done.out, done.err.count("\n")) == (code, "", 1)
     assert message in done.err
     assert list(tmp_path.iterdir()) == [kept] and kept.read_text() == "mine"
+
+
+def test_another_name_of_the_weights_is_no_output(cli, tmp_path):
+    (weights := tmp_path / "a.safetensors").write_text("mine")
+    (tmp_path / "a.onnx").hardlink_to(weights)
+    assert "is the input" in cli("export", weights, "-o", tmp_path / "a.onnx", "--overwrite").err

@@ -1,11 +1,13 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from unsmear import MotionField, reblur
+from unsmear import MotionField, load, reblur
+from unsmear.models.weights import save
 
 
 def field(right, down, size=(40, 56)):
@@ -82,3 +84,43 @@ def test_borrowing_is_told_and_other_conditions_cannot_resume_a_set(cli, gopro, 
     field(3, 3).save(tmp_path / "other/1.npy")
     refused = cli(*words, tmp_path / "other", "--variants", 2)
     assert (refused.code, "made with conditions" in refused.err, len(manifest(tmp_path / "out"))) == (2, True, 2)
+
+
+def test_a_set_resumes_by_what_its_conditions_and_model_hold_and_not_by_their_paths(cli, gopro, tmp_path):
+    save(model := load("reblur"), tmp_path / "a.safetensors")
+    words = "pairs", gopro, "-o", tmp_path / "out"
+    assert cli(*words, "--conditions", tmp_path / "flow", "--model", tmp_path / "a.safetensors").code == 0
+    flow, weights = (tmp_path / "flow").rename(tmp_path / "moved"), tmp_path / "a.safetensors"
+    assert "Kept from before: 2" in cli(*words, "--conditions", flow, "--model", "reblur").err
+    next(model.parameters()).data += 0.1
+    save(model, weights)
+    assert "a.safetensors as it was then" in cli(*words, "--conditions", flow, "--model", weights).err
+    field(2, 2).save(flow / "train/clip/1.npy")
+    assert "made with conditions" in cli(*words, "--conditions", flow, "--model", "reblur").err
+
+
+def test_a_set_whose_manifest_has_no_fingerprints_resumes_by_its_paths(cli, gopro, tmp_path):
+    words = "pairs", gopro, "-o", (out := tmp_path / "out"), "--conditions", tmp_path / "flow"
+    assert cli(*words).code == 0
+    lines = [json.dumps(each | {"parameters": {"condition": "train/clip/1.npy"}}) + "\n" for each in manifest(out)]
+    (out / "manifest.jsonl").write_text("".join(lines))
+    assert "Kept from before: 2" in cli(*words).err
+    assert "made with model none" in cli(*words, "--model", "reblur").err
+
+
+def test_a_condition_of_another_size_counts_as_borrowed(cli, gopro, tmp_path):
+    field(9, 0, (80, 112)).save(tmp_path / "flow/train/clip/1.npy")
+    assert "2 pictures have no" in cli("pairs", gopro, "-o", tmp_path / "out", "--conditions", tmp_path / "flow").err
+
+
+def test_the_papers_edits_keep_alternating_when_an_earlier_picture_is_added(cli, gopro, tmp_path):
+    words = "pairs", gopro, "-o", tmp_path / "out", "--conditions", tmp_path / "flow", "--edit", "paper"
+    assert cli(*words).code == 0
+    for side in ("blur", "sharp"):
+        for number in (0, 3):
+            shutil.copy(gopro / f"train/clip/{side}/1.png", gopro / f"train/clip/{side}/{number}.png")
+    assert cli(*words).code == 0
+    assert [each["parameters"]["blur_px"] == pytest.approx(9) for each in manifest(tmp_path / "out")] == [
+        False,
+        True,
+    ] * 2

@@ -231,3 +231,10 @@ def test_the_colour_wheel():
 def test_impossible_parameters_are_named_in_one_line(name, call):
     with pytest.raises(UsageError, match=rf"\A{name} [^\n]+\Z"):
         call()
+
+
+def test_pictures_picked_from_a_batch_keep_their_single_kernel():
+    motion = MotionBlur(length=[3, 9, 5]).motion(torch.zeros(3, 1, 8, 8))
+    picked = motion.of(torch.tensor([2, 1]))
+    assert picked.is_even
+    assert torch.equal(picked.displacement, motion.displacement[[2, 1]])

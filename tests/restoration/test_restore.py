@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import unsmear
+from unsmear.models.weights import on_device
 from unsmear.restoration.still import Restorer
 
 
@@ -129,3 +130,10 @@ def test_the_note_says_when_the_given_kind_overruled_the_finding(streaked):
     note = Restorer("turbulence").choose(torch.tensor(streaked).permute(2, 0, 1)[None] / 255).note
     assert note.startswith("found motion blur")
     assert "restored as turbulence" in note
+
+
+def test_a_given_model_stays_on_its_own_device():
+    model = unsmear.load("reblur")
+    assert on_device(model, torch.device("cpu")) is model
+    assert next(on_device(model, torch.device("meta")).parameters()).is_meta
+    assert next(model.parameters()).is_cpu

@@ -49,7 +49,7 @@ def pairs(
     if done.held_out:
         say(f"warning: {done.held_out} pictures in test and validation folders were left out", "yellow")
     if done.borrowed:
-        say(f"warning: {done.borrowed} pictures have no condition of their own name, and borrow another's", "yellow")
+        say(f"warning: {done.borrowed} pictures have no condition of their own name and size, and borrow one", "yellow")
     if not quiet:
         say(f"Pairs made: {done.made}. Kept from before: {done.kept}.")
     if done.failures:

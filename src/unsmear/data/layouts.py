@@ -21,6 +21,7 @@ from unsmear.media.files import find_pictures
 
 Split = Literal["train", "test"]
 MANIFEST = "manifest.jsonl"
+SIDES = ("blur", "sharp")  # the folders of the pairs that unsmear writes
 
 _SIDES = {"blur": "blur", "input": "blur", "sharp": "sharp", "target": "sharp", "gt": "sharp"}
 _SPLITS = {

@@ -12,8 +12,7 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.exposures import Exposer, choose_flow, read_image
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.pairs import require_apart
-from unsmear.jobs.plan import require_writable
+from unsmear.jobs.plan import require_apart, require_writable
 from unsmear.media.files import find_pictures
 from unsmear.media.read import read_picture
 from unsmear.models.devices import choose_device

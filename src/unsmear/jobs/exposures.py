@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 
 from unsmear.data.conditions import FOLDER, condition_name
-from unsmear.data.layouts import Pair
+from unsmear.data.layouts import SIDES, Pair
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.pairs import SIDES, require_apart
-from unsmear.jobs.plan import exists, require_writable
+from unsmear.jobs.plan import exists, require_apart, require_writable
 from unsmear.media import convert
 from unsmear.media.files import find_pictures
 from unsmear.media.picture import Picture

@@ -1,6 +1,5 @@
 """A folder of training pairs from a folder of sharp pictures. An interrupted run carries on where it stopped."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -13,13 +12,15 @@ import torch
 
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
-from unsmear.data.layouts import MANIFEST, find_pairs
+from unsmear.data.layouts import MANIFEST, SIDES, find_pairs
 from unsmear.data.reblurring import ConditionedBlur
 from unsmear.data.sample import Degraded, Distribution
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
+from unsmear.jobs.plan import require_apart
 from unsmear.media import convert
+from unsmear.media.files import sha256
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
 from unsmear.media.write import write_picture
@@ -34,7 +35,6 @@ PRESETS: dict[str, dict[str, Distribution]] = {
     },
     "turbulence": {"wide": random_turbulence.WIDE, "paper": random_turbulence.PAPER},
 }
-SIDES = ("blur", "sharp")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class PairsMade:
     made: int
     kept: int  # pairs from an earlier run
     held_out: int  # pictures in test and validation folders, which were not used
-    borrowed: int  # pictures that had no condition of their own name
+    borrowed: int  # pictures that had no condition of their own name and size
     failures: list[Outcome]
 
 
@@ -83,25 +83,23 @@ def make_pairs(
     if conditions or edit or model:
         if (kind, preset) != ("motion", "wide"):
             raise UsageError("conditions, edit and model make motion pairs of their own: leave out kind and preset")
-        along = ConditionedBlur(Path(conditions) if conditions else None, edit, model)
+        along = ConditionedBlur(Path(conditions) if conditions else None, edit, model, chosen)
         settings |= {"preset": "conditions" if conditions else "random", "edit": edit or "none"}
         settings |= {"conditions": str(Path(conditions or "none")), "model": str(model or "none")}
-    folder = _Folder(output, settings, overwrite)
+    folder = _Folder(output, settings, along, overwrite)
     made, kept, failures = 0, 0, []
-    for number, (path, pair_name) in enumerate(sources.items()):
+    for path, pair_name in sources.items():
         name = Path(os.path.relpath(path, sharp)).as_posix()  # RealBlur's lists give absolute paths
         losses: tuple[str, ...] = ()
         try:
-            missing = folder.missing(name, digest := _digest(path), variants)
+            missing = folder.missing(name, digest := sha256(path), variants)
             kept += variants - len(missing)
             if missing:
                 picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
                 images, losses = picture.tensor()[None].clamp(0, 1).to(chosen), picture.metadata.losses
             for variant in missing:
-                own = derive(seed, name, variant)
-                sample = (
-                    along(images, own, pair_name, number + variant) if along else PRESETS[kind][preset](images, [own])
-                )
+                own, turn = derive(seed, name, variant), folder.number_of(name) + variant
+                sample = along(images, own, pair_name, turn) if along else PRESETS[kind][preset](images, [own])
                 folder.add(name, digest, variant, sample, np.uint8 if picture.pixels.itemsize == 1 else np.uint16)
                 made += 1
             outcome = Outcome(path, folder.variants_of(name), losses=losses)
@@ -109,15 +107,8 @@ def make_pairs(
             failures.append(outcome := Outcome(path, output, cause(error)))
         progress(1 / len(sources))
         on_outcome(outcome)
-    borrowed = sum(not along.has_own(name) for name in sources.values()) if along and conditions else 0
+    borrowed = sum(along.borrows(name) for name in sources.values()) if along and conditions else 0
     return PairsMade(made, kept, held_out, borrowed, failures)
-
-
-def require_apart(source: Path, output: Path) -> None:
-    """Refuse an output folder whose pairs could replace files of `source`, or be taken for them later."""
-    inside, outside = source.resolve(), output.resolve()
-    if outside.is_relative_to(inside) or any(inside.is_relative_to((outside / side).resolve()) for side in SIDES):
-        raise UsageError(f"the output {output} must lie apart from the input {source}")
 
 
 def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
@@ -130,16 +121,11 @@ def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
     return paths, found.held_out
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class _Folder:
     """The output and its manifest. A pair's line is written after its pictures, so a listed pair is whole."""
 
-    def __init__(self, path: Path, settings: dict[str, Any], overwrite: bool) -> None:
-        self.path, self.settings, self.manifest = path, settings, path / MANIFEST
+    def __init__(self, path: Path, settings: dict[str, Any], along: ConditionedBlur | None, overwrite: bool) -> None:
+        self.path, self.settings, self.along, self.manifest = path, settings, along, path / MANIFEST
         self.sources: dict[str, tuple[int, str]] = {}  # a picture's number and digest
         self.listed: set[tuple[int, int]] = set()  # the picture's number and the variant
         if not self.manifest.exists() and not overwrite and any((path / side).exists() for side in SIDES):
@@ -165,6 +151,10 @@ class _Folder:
             if (number, variant) not in self.listed or not all(file.exists() for file in self._files(number, variant))
         ]
 
+    def number_of(self, source: str) -> int:
+        """The number that a picture has, or gets with its first pair."""
+        return self.sources[source][0] if source in self.sources else self.next_number
+
     def add(self, source: str, digest: str, variant: int, sample: Degraded, depth: type) -> None:
         number, _ = self.sources.setdefault(source, (self.next_number, digest))
         self.next_number = max(self.next_number, number + 1)
@@ -183,16 +173,22 @@ class _Folder:
             entry = json.loads(line)
             number, variant = map(int, entry["name"].removesuffix(".png").split("/"))
             self.sources[entry["source"]] = number, entry["sha256"]
-            shared = [name for name in self.settings if name in entry]  # only ID-Blau's pairs have them all
-            others = [f"{name} {entry[name]}" for name in shared if entry[name] != self.settings[name]]
+            others = [] if overwrite else self._differences(entry)
         except (ValueError, KeyError, TypeError, AttributeError):
             if overwrite:
                 return 0
             raise UnsmearError(f"{self.manifest} is not a manifest of pairs; --overwrite replaces it") from None
-        if others and not overwrite:
+        if others:
             raise UsageError(f"{self.path} was made with {', '.join(others)}: use that, or --overwrite to start afresh")
         self.listed.add((number, variant))
         return len(line)
+
+    def _differences(self, entry: dict[str, Any]) -> list[str]:
+        """What a listed pair was made with, and this run is not."""
+        shared = [name for name in self.settings if name in entry]  # only ID-Blau's pairs have them all
+        same = {name: entry[name] == self.settings[name] for name in shared}
+        alike = self.along.matches(entry["parameters"]) if self.along else {}  # content outranks the typed path
+        return [f"{name} {entry[name]}" + " as it was then" * same[name] for name in shared if not (same | alike)[name]]
 
     def _files(self, number: int, variant: int) -> list[Path]:
         return [self.path / side / _name(number, variant) for side in SIDES]

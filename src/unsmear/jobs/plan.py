@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unsmear.data.layouts import SIDES
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.media.files import HEIF_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, WRITABLE, find_pictures
 from unsmear.media.video import is_video
@@ -140,6 +141,13 @@ def require_writable(path: Path, overwrite: bool) -> None:
     """Refuse before the work, not after it."""
     if obstacle := _obstacle(path, overwrite):
         raise UnsmearError(obstacle)
+
+
+def require_apart(source: Path, output: Path) -> None:
+    """Refuse an output folder whose pairs could replace files of `source`, or be taken for them later."""
+    inside, outside = source.resolve(), output.resolve()
+    if outside.is_relative_to(inside) or any(inside.is_relative_to((outside / side).resolve()) for side in SIDES):
+        raise UsageError(f"the output {output} must lie apart from the input {source}")
 
 
 def exists(path: Path) -> str:

@@ -66,8 +66,8 @@ def simulate_files(
     require("rate", rate, 0.01, 1000)
     if frames is not None and frames < 1:
         raise UsageError(f"frames must be at least 1, got {frames}")
-    reblurrer = _reblurrer(model, steps, degradation)
-    simulation = _Simulation(degradation, camera, choose_device(device), seed, reblurrer, steps)
+    chosen = choose_device(device)
+    simulation = _Simulation(degradation, camera, chosen, seed, _reblurrer(model, steps, degradation, chosen), steps)
     tasks = _plan(source, output, frames, format, overwrite)
     if isinstance(degradation, MotionBlur) and degradation.field and tasks[0].source == source:
         _check_field(tasks[0], degradation)
@@ -134,7 +134,9 @@ class _Simulation:
         return (derive(self.seed, "frame", index) if index else self.seed for index in count())
 
 
-def _reblurrer(model: str | Path | None, steps: int | None, degradation: Degradation) -> Reblurrer | None:
+def _reblurrer(
+    model: str | Path | None, steps: int | None, degradation: Degradation, device: torch.device
+) -> Reblurrer | None:
     if model is None:
         if steps is not None:
             raise UsageError("steps needs a model")
@@ -144,7 +146,7 @@ def _reblurrer(model: str | Path | None, steps: int | None, degradation: Degrada
     for name in ("shake", "highlights", "frames") if isinstance(degradation, MotionBlur) else ():
         if torch.as_tensor(getattr(degradation, name)).any():
             raise UsageError(f"{name} cannot be combined with a model, which is told only of straight streaks")
-    loaded = load_reblurrer(model)
+    loaded = load_reblurrer(model, device)
     loaded.check_steps(steps)
     return loaded
 

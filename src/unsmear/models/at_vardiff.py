@@ -14,6 +14,7 @@ from unsmear.nets.unet import pad_to_multiple
 from unsmear.nets.variational import Encoder, ParameterHead
 from unsmear.physics.seeds import generators, normals
 
+DDPM_WIDTHS = (64, 128, 256, 256)
 TIME_STEPS = 1000
 BETAS = linear_betas(TIME_STEPS, 1e-4, 0.02)
 
@@ -28,9 +29,7 @@ class ATVarDiff(Model):
     step_range = range(1, TIME_STEPS + 1)
     stochastic = True
 
-    def __init__(
-        self, widths: Sequence[int] = (64, 128, 256, 256), latent_channels: int = 4, latent_width: int = 64
-    ) -> None:
+    def __init__(self, widths: Sequence[int] = DDPM_WIDTHS, latent_channels: int = 4, latent_width: int = 64) -> None:
         super().__init__(widths=list(widths), latent_channels=latent_channels, latent_width=latent_width)
         self.net = DDPMUNet(6 + latent_channels, widths=widths)
         if latent_channels:

@@ -34,7 +34,10 @@ def locate(model: str | Path) -> Path:
     """The file behind a bundled name, a path, or the folder of a training run."""
     bundled = bundled_files()
     path = bundled.get(model, Path(model)) if isinstance(model, str) else model
-    path = path / "model.safetensors" if path.is_dir() else path
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        raise UsageError(f"{path} is for an ONNX runtime: give the weights or the run that it was exported from")
+    if path.is_dir() and not (path := path / "model.safetensors").is_file():
+        raise UsageError(f"{path} is missing; if that folder is a training run, --resume writes it again")
     if not path.is_file():
         raise UsageError(f"model {str(model)!r} is neither a file nor one of {', '.join(bundled)}")
     return path

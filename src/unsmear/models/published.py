@@ -85,6 +85,8 @@ def read_weights(path: Path) -> tuple[str | None, Weights]:
     """The entry that held the weights, and the weights without the prefixes of their wrappers."""
     saved = _read(path)
     saved = saved if isinstance(saved, dict) else {}
+    if "unsmear_format" in saved:
+        raise UsageError(f"{path} is a checkpoint, for --resume: give its folder as the model")
     entry = next((name for name in _ENTRIES if isinstance(saved.get(name), dict)), None)
     weights = {str(key): value for key, value in (saved[entry] if entry else saved).items()}
     if any(key.startswith("model.") for key in weights):  # the reblurrer, beside its schedule's buffers

@@ -15,8 +15,9 @@ from unsmear.nets.reblur import ReblurNet
 from unsmear.nets.unet import pad_to_multiple
 from unsmear.physics.motion import MotionBlur
 from unsmear.physics.motion_field import MotionField
-from unsmear.physics.seeds import noise_like
+from unsmear.physics.seeds import generators, normals
 
+WIDTHS = (32, 48, 64)  # of the bundled reblurrer
 FULL_MAGNITUDE = 147  # pixels at which ID-Blau's condition z reaches 1
 ADDS_BLUR = "this model adds blur: give it to `unsmear simulate motion` or `unsmear pairs`"
 
@@ -68,7 +69,7 @@ class IdBlau(Reblurrer):
             noise, *conditions = planes.split(3, 1)
             return ddim(lambda x, t: self(x, t, *conditions), noise, self.betas, run.steps or 20) + 0.5
 
-        return run.tiler(sample, torch.cat([noise_like(sharp, run.seeds), sharp, field.planes], 1), run.progress)
+        return run.tiler(sample, torch.cat([_noise(sharp, run), sharp, field.planes], 1), run.progress)
 
 
 class IdBlauRegression(Reblurrer):
@@ -103,7 +104,7 @@ class FastReblurrer(Reblurrer):
     _one_step_betas: ClassVar[Tensor] = torch.tensor([0, 1 - 1e-4], dtype=torch.float64)
 
     def __init__(
-        self, widths: Sequence[int] = (32, 48, 64), down: Sequence[int] = (1, 1, 2), up: Sequence[int] = (1, 1)
+        self, widths: Sequence[int] = WIDTHS, down: Sequence[int] = (1, 1, 2), up: Sequence[int] = (1, 1)
     ) -> None:
         super().__init__(widths=list(widths), down=list(down), up=list(up))
         self.net = ReblurNet(widths, down, up)
@@ -125,8 +126,13 @@ class FastReblurrer(Reblurrer):
             return exposure + self.spread * ddim(predict_noise, noise, betas, steps, end_clean=True)
 
         # Exposing the whole picture first keeps streaks that are longer than the tiles' overlap free of seams.
-        planes = [noise_like(sharp, run.seeds), physical_blur(sharp, field), sharp, field.planes]
+        planes = [_noise(sharp, run), physical_blur(sharp, field), sharp, field.planes]
         return run.tiler(sample, torch.cat(planes, 1), run.progress)
+
+
+def _noise(sharp: Tensor, run: Run) -> Tensor:
+    """Drawn on the CPU, so that a seed gives one blur on every device."""
+    return normals(generators(run.seeds, len(sharp)), *sharp.shape[1:]).to(sharp)
 
 
 def _padded(net: IdBlauNet, planes: Tensor, t: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Models to and from self-describing safetensors files."""
 
+import copy
 import zlib
 from pathlib import Path
 from typing import Any
@@ -51,13 +52,21 @@ def load(model: str | Path) -> Model:
     return loaded.eval()
 
 
+def on_device(model: str | Path | Model, device: torch.device) -> Model:
+    """The model, loaded if it is named. One that lies on another device is copied, so that its owner's stays there."""
+    if not isinstance(model, Model):
+        return load(model).to(device)
+    numbered = torch.empty(0, device=device).device  # "cuda" does not equal "cuda:0"
+    return model if all(each.device == numbered for each in model.parameters()) else copy.deepcopy(model).to(device)
+
+
 def _read_own(path: Path) -> Model:
     description = describe(path)
     if description.architecture not in _ARCHITECTURES:
         raise UnsmearError(f"{path}: the architecture {description.architecture!r} needs a newer unsmear")
     with safetensors.safe_open(path, framework="pt") as file:
-        stored, checksum = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata().get("crc32")
-    if checksum not in (None, _checksum(stored)):
+        stored, stated = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata().get("crc32")
+    if stated not in (None, checksum(stored)):
         raise UnsmearError(f"{path}: the weights are damaged: they do not match their checksum")
     weights = finite_floats(path, stored)
     try:
@@ -74,14 +83,14 @@ def _read_own(path: Path) -> Model:
 def save(model: Model, path: Path, dtype: torch.dtype = torch.float16) -> None:
     """Write atomically. Half precision is finer than the bfloat16 that networks run in, at half the size."""
     weights = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
-    metadata = header(model.architecture, model.config, model.card) | {"crc32": _checksum(weights)}
+    metadata = header(model.architecture, model.config, model.card) | {"crc32": checksum(weights)}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(weights, metadata))
 
 
-def _checksum(weights: Weights) -> str:
+def checksum(weights: Weights) -> str:
     """Of the tensors' bytes, in the order of their names. safetensors checks only the header and the length."""
     crc = 0
     for name in sorted(weights):
-        crc = zlib.crc32(weights[name].flatten().view(torch.uint8).numpy().data, crc)
+        crc = zlib.crc32(weights[name].cpu().flatten().view(torch.uint8).numpy().data, crc)
     return f"{crc:08x}"

@@ -47,7 +47,7 @@ class Motion:
     def of(self, rows: Tensor | slice) -> "Motion":
         """The motion of some pictures of the batch."""
         trail, tremor = (None if course is None else course[rows] for course in (self.trail, self.tremor))
-        return Motion(self.displacement[rows], trail, tremor)
+        return Motion(self._distinct()[rows].expand(-1, *self.displacement.shape[1:]), trail, tremor)
 
     def extent(self) -> Tensor:
         """(B, 1, H, W): the length in pixels of a straight streak that would spread light as far, √(12·variance)."""
@@ -62,13 +62,16 @@ class Motion:
 
     def peak_speed(self) -> Tensor:
         """(B,) on the CPU: a bound on how fast any pixel moves, in pixels per exposure."""
-        displacement = (self.displacement[..., :1, :1] if self.is_even else self.displacement).detach()
+        displacement = self._distinct().detach()
         bands = (band.unbind(1) for band in displacement.split(band_rows(displacement), 2))
         squares = torch.stack([torch.addcmul(x * x, y, y).amax((1, 2)) for x, y in bands])
         longest = squares.amax(0).sqrt().float().cpu()
         require("displacement", longest)
         trail, tremor = (course.detach().diff().abs() * 64 for course in self.courses(64))
         return (trail * longest[:, None] + tremor).amax(1)
+
+    def _distinct(self) -> Tensor:
+        return self.displacement[..., :1, :1] if self.is_even else self.displacement
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,8 +35,11 @@ def fit_field(sharp: Tensor, blurred: Tensor, start: MotionField | None = None) 
     if blurred.shape != sharp.shape:
         raise UsageError(f"the blurred and the sharp picture differ in shape: {[*blurred.shape]}, {[*sharp.shape]}")
     pairs = torch.stack([sharp.detach().float().mean(1), blurred.detach().float().mean(1)], 1)
+    if pairs.is_mps:  # it lacks uneven adaptive pooling
+        pairs = pairs.cpu()
     starts = [None] * len(pairs) if start is None else start.displacement.to(pairs).split(1)
-    return MotionField.from_displacement(torch.cat([_fit(*each) for each in zip(pairs.split(1), starts, strict=True)]))
+    fitted = torch.cat([_fit(*each) for each in zip(pairs.split(1), starts, strict=True)])
+    return MotionField.from_displacement(fitted.to(sharp.device))
 
 
 def _fit(pair: Tensor, start: Tensor | None) -> Tensor:

@@ -32,7 +32,7 @@ def _rounded(scale: float) -> float:
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
-    # Antialiased resizing is missing from some devices, and costs little beside the network.
+    # On the CPU it costs little beside the network, and gives every device the same working picture.
     return F.interpolate(images.cpu(), list(size), mode="bicubic", antialias=True).to(images.device)
 
 

@@ -16,7 +16,7 @@ from unsmear.models.estimator import NOT_A_RESTORER, Estimator
 from unsmear.models.model import FastRestorer, Model, Run
 from unsmear.models.reblurrers import ADDS_BLUR, Reblurrer
 from unsmear.models.tiler import Progress, Tiler, ignore
-from unsmear.models.weights import load
+from unsmear.models.weights import on_device
 from unsmear.restoration.diagnosis import Diagnosis, diagnose, diagnose_each
 from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scales
 
@@ -26,7 +26,7 @@ Scale = float | Literal["auto"]
 
 @cache
 def _bundled(name: str, device: torch.device) -> Model:
-    return load(name).to(device)
+    return on_device(name, device)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Restorer:
         self.choice: Choice | None = None  # for every picture; see `held`
         self.model: Model | None = None
         if model is not None:
-            self.model = (model if isinstance(model, Model) else load(model)).to(self.tiler.device)
+            self.model = on_device(model, self.tiler.device)
         elif kind != "auto":
             self.model = _bundled(kind, self.tiler.device)
         if isinstance(self.model, Estimator):
