@@ -39,7 +39,9 @@ def start_up_rows():
     for name, run in {
         "Python itself": partial(fresh_process, ""),
         "`unsmear --help`": partial(command, "--help"),
-        "Importing torch, which every job below does": partial(fresh_process, "import torch"),
+        "Importing torch, which every job below does": partial(
+            fresh_process, "import gc; gc.disable(); import torch; gc.freeze()"
+        ),
     }.items():
         ms, gigabytes = run()
         yield name, duration(ms), f"{gigabytes:.2f} GB"

@@ -158,7 +158,7 @@ def test_a_run_stopped_in_its_last_validation_gets_its_model_on_resuming(picture
 
 
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+    "error", [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
 )
 def test_running_out_of_memory_gets_one_line(pictures, tmp_path, cli, monkeypatch, error):
     def exhausted(*_):
@@ -265,3 +265,25 @@ def test_data_that_does_not_fit_in_memory_is_read_again(pictures, tmp_path):
     assert held.sharp(path, 32, (1, 1), np.random.default_rng(0)).shape == (32, 32, 3)
     with pytest.raises(unsmear.UnsmearError, match=r"cup\.jpg"):
         streamed.sharp(path, 32, (1, 1), np.random.default_rng(0))
+
+
+def test_a_run_says_what_it_left_out_and_its_parts_say_how_to_use_them(cli, pictures, tmp_path):
+    data, run = shutil.copytree(pictures, tmp_path / "data"), tmp_path / "run"
+    shutil.copytree(pictures, data / "lens test")
+    assert "left out: 5 pictures" in cli("train", "motion", data, "--steps", 1, *TINY_WORDS, "-o", run).err
+    assert "start a new run --from" in cli("train", "motion", data, "--steps", 10**6, "--resume", "-o", run).err
+    (run / "model.safetensors").rename(run / "a.onnx")
+    for model, advice in {
+        run: "--resume writes it",
+        run / "checkpoint.pt": "give its folder",
+        run / "a.onnx": "ONNX",
+    }.items():
+        with pytest.raises(unsmear.UsageError, match=advice):
+            unsmear.load(model)
+    assert cli("train", "motion", data, "--resume", "-o", run).code == 0
+    assert unsmear.load(run).card["kind"] == "motion"
+
+
+def test_a_judge_needs_a_trained_patch_network(pictures, tmp_path):
+    with pytest.raises(unsmear.UsageError, match="leave out width"):
+        unsmear.train("judge", pictures, tmp_path, width=0.5)

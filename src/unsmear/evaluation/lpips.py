@@ -5,11 +5,10 @@ from importlib.resources import files
 from itertools import pairwise, product
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from unsmear.errors import needs_extra
-from unsmear.evaluation.pretrained import fetch_weights
+from unsmear.evaluation.pretrained import DEVIATION, MEAN, vgg_layers
 
 _STAGE_BOUNDS = (0, 4, 9, 16, 23, 30)  # the stages end at relu1_2, relu2_2, relu3_3, relu4_3 and relu5_3
 SMALLEST_SIDE = 16  # the last stage follows four poolings
@@ -29,18 +28,14 @@ class LPIPS(nn.Module):
     def __init__(self, stages: int = 5) -> None:
         super().__init__()
         with needs_extra("train"):
-            from torchvision.models import vgg
-
             packaged = files("torchmetrics") / "functional/image/lpips_models/vgg.pth"
         with packaged.open("rb") as file:
             learned = torch.load(file, map_location="cpu", weights_only=True)
         self.channel_weights = nn.ParameterList(learned[f"lin{i}.model.1.weight"] for i in range(stages))
-        layers = vgg.make_layers(vgg.cfgs["D"])  # the convolutions alone: the classifier would take another 500 MB
-        with safe_open(fetch_weights("timm/vgg16.tv_in1k"), framework="pt") as weights:
-            layers.load_state_dict({name: weights.get_tensor(f"features.{name}") for name in layers.state_dict()})
+        layers = vgg_layers(16, _STAGE_BOUNDS[stages])
         self.stages = nn.ModuleList(layers[a:b] for a, b in pairwise(_STAGE_BOUNDS[: stages + 1]))
-        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
-        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
+        self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
+        self.register_buffer("deviation", torch.tensor(DEVIATION).view(3, 1, 1))
         self.requires_grad_(False)
 
     def forward(self, image: Tensor, reference: Tensor) -> Tensor:

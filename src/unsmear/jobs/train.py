@@ -45,7 +45,7 @@ def train(
 ) -> Path:
     """Train as `unsmear train` does, and return the path of the model. `start` is its --from.
 
-    `say` is given a line about the data and one for each validation.
+    `say` is given lines about the data and one for each validation.
     """
     run = Path(output)
     start = str(start) if start else None
@@ -58,9 +58,8 @@ def train(
         raise UnsmearError(f"{run} holds a run already: --resume continues it, and --overwrite replaces it")
     applied = settings.applied()
     if settings.steps and settings.steps > applied.steps:
-        raise UsageError(
-            f"steps is past the end of this recipe's schedule, {applied.steps}: add --anneal to stretch it"
-        )
+        remedy = f"start a new run --from {run}" if resume else "add --anneal to stretch it"
+        raise UsageError(f"steps is past the end of this recipe's schedule, {applied.steps}: {remedy}")
 
     folders = [Path(folder) for folder in ([data] if isinstance(data, str | Path) else data)]
     training, held_out = (find_conditioned_sources if applied.reblurs else find_sources)(folders)
@@ -91,6 +90,8 @@ def train(
         if accelerator.is_main_process:
             remove_drafts(run)
         tell(f"training on {training}; validating on {held_out}")
+        for unused in training.left_out:
+            tell(f"left out: {unused}")
         Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
     accelerator.wait_for_everyone()
     return run / MODEL

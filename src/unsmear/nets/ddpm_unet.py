@@ -11,15 +11,13 @@ from unsmear.nets.time_embedding import sinusoidal_embedding
 
 
 class DDPMUNet(nn.Module):
-    """Maps (B, in_channels, H, W) and (B,) time steps to (B, out_channels, H, W).
+    """Maps (B, in_channels, H, W) and (B,) time steps to (B, 3, H, W).
 
     The input is x_t with its conditions concatenated. H and W must be multiples of `size_multiple`, and the widths
     even. An untrained network returns zeros.
     """
 
-    def __init__(
-        self, in_channels: int, out_channels: int = 3, widths: Sequence[int] = (64, 128, 256, 256), blocks: int = 2
-    ) -> None:
+    def __init__(self, in_channels: int, widths: Sequence[int] = (64, 128, 256, 256), blocks: int = 2) -> None:
         super().__init__()
         self.size_multiple = 2 ** (len(widths) - 1)
         self.embedding_width = width = widths[0]
@@ -48,7 +46,7 @@ class DDPMUNet(nn.Module):
                 width = level_width
             if level > 0:
                 self.up.append(nn.Sequential(nn.Upsample(scale_factor=2), _conv(width, width)))
-        self.last = nn.Sequential(_norm(width), nn.SiLU(), _zeroed(_conv(width, out_channels)))
+        self.last = nn.Sequential(_norm(width), nn.SiLU(), _zeroed(_conv(width, 3)))
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
         time = self.time(sinusoidal_embedding(t, self.embedding_width).to(x.dtype))

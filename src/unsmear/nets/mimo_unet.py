@@ -10,8 +10,6 @@ from torch import Tensor, nn
 class MimoNet(nn.Module):
     """Takes the picture at three scales and answers at all three. The + variant has 20 blocks and dropout 0.1."""
 
-    multiple = 4
-
     def __init__(self, blocks: int = 8, dropout: float = 0.0, width: int = 32) -> None:
         super().__init__()
         full, half, quarter = width, 2 * width, 4 * width

@@ -12,8 +12,6 @@ _SLOPE = 0.2
 class StripformerNet(nn.Module):
     """Convolutions around blocks that attend within rows and columns, then between them. The paper's `width` is 64."""
 
-    multiple = 4
-
     def __init__(self, width: int = 64) -> None:
         super().__init__()
         self.encoder = _Encoder(width)

@@ -31,13 +31,13 @@ class Decoder(nn.Sequential):
 
 
 class ParameterHead(nn.Sequential):
-    """P(c): estimates the simulator's parameters φ from the latent, as (B, parameters)."""
+    """P(c): estimates the simulator's parameter φ from the latent, as (B, 1)."""
 
-    def __init__(self, width: int = 64, latent_channels: int = 4, parameters: int = 1) -> None:
+    def __init__(self, width: int = 64, latent_channels: int = 4) -> None:
         super().__init__(
             nn.Conv2d(latent_channels, width, 3, padding=1),
             nn.LeakyReLU(_LEAK),
-            nn.Conv2d(width, parameters, 3, padding=1),
+            nn.Conv2d(width, 1, 3, padding=1),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
         )

@@ -44,7 +44,7 @@ class Settings:
                 raise UsageError(f"{name} must be above 0, not {budget}")
         if self.pair_share is not None and not (RECIPES[self.recipe].pair_share and 0 < self.pair_share < 1):
             raise UsageError(
-                f"pair_share must lie between 0 and 1, in a recipe that takes pairs, not {self.pair_share}"
+                f"pair_share must be above 0 and below 1, in a recipe that takes pairs, not {self.pair_share}"
             )
         if self.start and self.width is not None:
             raise UsageError("width applies to a new network, not to one that starts from weights")
@@ -80,7 +80,7 @@ def save_checkpoint(run: Path, settings: Settings, state: dict[str, Any]) -> Non
 def load_checkpoint(run: Path) -> tuple[Settings, dict[str, Any]]:
     path = run / CHECKPOINT
     if not path.is_file():
-        raise UsageError(f"{run} has no checkpoint to resume")
+        raise UsageError(f"{run} has no checkpoint to resume: leave out --resume to start")
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch writes checksums, but does not read them

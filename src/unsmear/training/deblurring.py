@@ -5,11 +5,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors import safe_open
-from torch import Tensor, nn
+from torch import Tensor
 
-from unsmear.errors import needs_extra
-from unsmear.evaluation.pretrained import fetch_weights
+from unsmear.evaluation.pretrained import DEVIATION, MEAN, vgg_layers
 from unsmear.models.deblurrers import Deblurrer, FFTformer, MimoUNet, Restormer, Stripformer
 from unsmear.models.model import Model
 from unsmear.training.objective import Batch, Objective, charbonnier, continued, scaled
@@ -45,15 +43,6 @@ def contrast(features: Callable[[Tensor], Tensor], restored: Tensor, sharp: Tens
     return (mask * to_sharp / (to_blurred + 1e-7)).sum() / mask.sum().clamp(min=1e-7)
 
 
-def _vgg19_to_relu3_1() -> nn.Module:
-    with needs_extra("train"):
-        from torchvision.models.vgg import make_layers
-    layers = make_layers([64, 64, "M", 128, 128, "M", 256])
-    with safe_open(fetch_weights("timm/vgg19.tv_in1k"), framework="pt") as file:
-        layers.load_state_dict({key: file.get_tensor(f"features.{key}") for key in layers.state_dict()})
-    return layers.requires_grad_(False)
-
-
 class _DeblurrerObjective(Objective):
     multiple = 8
     model: Deblurrer
@@ -80,7 +69,7 @@ class MimoObjective(_DeblurrerObjective):
 class StripformerObjective(_DeblurrerObjective):
     def __init__(self, start: Model | None, width: float) -> None:
         super().__init__(start, Stripformer, width=scaled(64, width))
-        self.vgg = _vgg19_to_relu3_1()
+        self.vgg = vgg_layers(19, 12)  # to relu3_1
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         restored = self.model(batch.degraded).clamp(0, 1)
@@ -89,7 +78,7 @@ class StripformerObjective(_DeblurrerObjective):
         return {"content": content, "edge": edge, "contrast": apart, "loss": content + 0.05 * edge + 0.0005 * apart}
 
     def _features(self, images: Tensor) -> Tensor:
-        mean, deviation = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        mean, deviation = images.new_tensor([MEAN, DEVIATION])[..., None, None]
         return self.vgg((images - mean) / deviation)
 
 

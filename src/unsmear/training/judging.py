@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.data.random_blur import SHARPEST
+from unsmear.errors import UsageError
 from unsmear.models.estimator import EVIDENCE, Estimator
 from unsmear.models.model import Model
 from unsmear.restoration.patches import MOST_PATCHES, read_levels
@@ -35,6 +36,8 @@ class JudgeObjective(Objective):
     seen: Tensor
 
     def __init__(self, start: Model | None, width: float) -> None:
+        if start is None:
+            raise UsageError("this recipe needs a trained patch network: leave out width")
         super().__init__()
         self.model = EstimatorObjective(start, width).model.requires_grad_(False)
         self.model.judge.requires_grad_(True)

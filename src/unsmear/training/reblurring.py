@@ -5,7 +5,7 @@ from torch import Tensor
 
 from unsmear.diffusion.schedule import add_noise, alpha_bars
 from unsmear.models.model import Model, Run
-from unsmear.models.reblurrers import FastReblurrer, IdBlau, IdBlauRegression, physical_blur
+from unsmear.models.reblurrers import WIDTHS, FastReblurrer, IdBlau, IdBlauRegression, physical_blur
 from unsmear.models.tiler import Tiler
 from unsmear.physics.fitting import stays_inside
 from unsmear.physics.motion_field import MotionField
@@ -51,7 +51,7 @@ class FastReblurObjective(_ReblurringObjective):
 
     def __init__(self, start: Model | None, width: float) -> None:
         super().__init__()
-        widths = [scaled(each, width) for each in (32, 48, 64)]
+        widths = [scaled(each, width) for each in WIDTHS]
         self.model = continued(start, FastReblurrer) if start else FastReblurrer(widths)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from unsmear.data.conditions import FOLDER, condition_name, find_conditions
-from unsmear.data.layouts import Pair, SharpPicture, find_pairs, source_scenes
+from unsmear.data.layouts import Contents, Pair, SharpPicture, find_pairs, source_scenes
 from unsmear.errors import UnsmearError
 
 _HELD_OUT = 0.05
@@ -23,6 +23,7 @@ class Sources:
     sharp: list[SharpPicture]
     conditions: dict[Pair, Path] = field(default_factory=dict)
     by_folder: list[list[Pair]] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # what neither trains nor validates, and why
 
     def draw_pair(self, rng: np.random.Generator) -> Pair:
         """Every folder is drawn from equally often, so that generated pairs do not drown a few real ones."""
@@ -37,6 +38,7 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     """Training and validation files. A data set's test and validation folders are in neither."""
     by_folder: list[list[Pair]] = []
     sharp: list[SharpPicture] = []
+    left_out: list[str] = []
     for folder in folders:
         contents = find_pairs(folder, "train")
         if contents.unmatched:
@@ -47,6 +49,7 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
         made_from = source_scenes(folder)
         by_folder.append([replace(pair, scene=made_from.get(pair.name, pair.scene)) for pair in contents.pairs])
         sharp += contents.sharp
+        left_out += _other_splits(folder, contents)
     pairs = list(chain(*by_folder))
     train_sharp, held_sharp = _split(sharp)
     # A pair that was made from one of the sharp pictures goes where that picture goes.
@@ -59,24 +62,33 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
         raise UnsmearError("training needs at least two pictures or two pairs, since one is held out for validation")
     kept = set(train_pairs)
     by_folder = [own for each in by_folder if (own := [pair for pair in each if pair in kept])]
-    return Sources(train_pairs, train_sharp, by_folder=by_folder), Sources(held_pairs, held_sharp)
+    return Sources(train_pairs, train_sharp, by_folder=by_folder, left_out=left_out), Sources(held_pairs, held_sharp)
 
 
 def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
     """The same for a reblurrer: the pairs that have a condition, beside them or in a folder of conditions alone."""
-    pairs = {folder: find_pairs(folder, "train").pairs for folder in folders}
-    apart = find_conditions(folder for folder in folders if not pairs[folder])
+    found = {folder: find_pairs(folder, "train") for folder in folders}
+    apart = find_conditions(folder for folder in folders if not found[folder].pairs)
     conditions: dict[Pair, Path] = {}
-    for folder, own in pairs.items():
+    left_out: list[str] = []
+    for folder, contents in found.items():
         known = apart | find_conditions([folder] if (folder / FOLDER).is_dir() else [])
-        conditions |= {pair: known[name] for pair in own if (name := condition_name(pair.name)) in known}
+        conditions |= {pair: known[name] for pair in contents.pairs if (name := condition_name(pair.name)) in known}
+        left_out += _other_splits(folder, contents)
+        if lacking := sum(pair not in conditions for pair in contents.pairs):
+            left_out.append(f"{lacking} pairs of {folder} that have no condition")
     training, held_out = _split(list(conditions))
     if not held_out:
         raise UnsmearError(
             f"a reblurrer needs at least two pairs with conditions, and {len(conditions)} were found: "
             "make them with `unsmear conditions PAIRS -o DIR`, and give both folders"
         )
-    return Sources(training, [], conditions), Sources(held_out, [], conditions)
+    return Sources(training, [], conditions, left_out=left_out), Sources(held_out, [], conditions)
+
+
+def _other_splits(folder: Path, contents: Contents) -> list[str]:
+    things = "pairs" if contents.pairs else "pictures"
+    return [f"{contents.held_out} {things} of {folder} in test and validation folders"] if contents.held_out else []
 
 
 def _split(items: list[Item]) -> tuple[list[Item], list[Item]]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import Tensor
+from torch.utils._triton import has_triton
 
 from unsmear.errors import UsageError
 from unsmear.models.devices import fastest_precision, make_channels_last
@@ -38,8 +39,10 @@ class Trainer:
         if state:
             self._load(state)
         self._forward = accelerator.prepare(self.objective)
-        if accelerator.device.type == "cuda":  # a small network is otherwise bound by kernel launches
+        if accelerator.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
+        # A small network is otherwise bound by kernel launches. Windows and old cards have no Triton to compile with.
+        if accelerator.device.type == "cuda" and has_triton():
             self._forward = torch.compile(self._forward, mode="reduce-overhead")
 
     def learn(self, batch: Batch, elapsed: float) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from torch.func import functional_call
 from unsmear.diffusion.bridge import bridge_state
 from unsmear.diffusion.schedule import add_noise
 from unsmear.errors import UsageError
-from unsmear.models.at_vardiff import BETAS, TIME_STEPS, ATVarDiff
+from unsmear.models.at_vardiff import BETAS, DDPM_WIDTHS, TIME_STEPS, ATVarDiff
 from unsmear.models.model import FastRestorer, Model
 from unsmear.models.vardiff import LATENT_CHANNELS, VarDiff
 from unsmear.nets.unet import WIDTHS
@@ -58,7 +58,7 @@ class ATVarDiffObjective(Objective):
 
     def __init__(self, start: Model | None, width: float, latent: bool) -> None:
         super().__init__()
-        widths = [scaled(each, width) for each in (64, 128, 256, 256)]
+        widths = [scaled(each, width) for each in DDPM_WIDTHS]
         self.model = continued(start, ATVarDiff) if start else ATVarDiff(widths, 4 if latent else 0, widths[0])
         channels = self.model.config["latent_channels"]
         if bool(channels) != latent:
