@@ -52,7 +52,7 @@ def test_flipped_and_turned_crops_still_fit_their_conditions(triples):
 def test_each_recipe_reaches_every_weight_and_lowers_its_loss(triples, name, monkeypatch):
     if name == "restormer":
         pytest.importorskip("spandrel_extra_arches")
-    monkeypatch.setattr(deblurring, "_vgg19_to_relu3_1", lambda: nn.AvgPool2d(4))
+    monkeypatch.setattr(deblurring, "vgg_layers", lambda depth, count: nn.AvgPool2d(4))
     recipe = replace(RECIPES[name], batch=1, crop=32, width=0.125, warmup=0, rate=3e-4, phases=())
     trainer, batch = Trainer(recipe, 0, Accelerator(cpu=True), None), next(stream(recipe, triples))
     batch = replace(batch, target=batch.target * 0.9)  # something that physics misses
