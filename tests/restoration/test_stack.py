@@ -168,3 +168,5 @@ def test_pil_frames_lend_the_still_their_turn_and_profile(photo):
     frame = Image.fromarray(photo[200:264, 200:296])
     frame.info = {"exif": b"turned", "icc_profile": b"wide"}
     assert unsmear.stack([frame] * 3, restore=False).info == frame.info
+    with pytest.warns(UserWarning, match="CMYK became RGB"):
+        assert unsmear.stack([frame.convert("CMYK")] * 3, restore=False).info == {"exif": b"turned"}

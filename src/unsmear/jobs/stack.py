@@ -82,7 +82,10 @@ def stack(frames: Any, **settings: Any) -> Any:
     if isinstance(first, Image.Image):
         if samples.shape[2] == 3 and samples.itemsize > 1:
             raise UsageError("bits must be 8 for PIL's colour images: pass arrays for more")
-        return with_info(to_image(samples), of=first)
+        image = with_info(to_image(samples), of=first)
+        if first.mode == "CMYK":  # the still is RGB, which a profile of inks does not describe
+            image.info.pop("icc_profile", None)
+        return image
     if isinstance(first, Tensor):
         result = torch.from_numpy(samples).permute(2, 0, 1).to(first.device, None if stacker.bits else first.dtype)
         return result[0] if first.ndim == 2 else result
