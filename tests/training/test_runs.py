@@ -158,7 +158,7 @@ def test_a_run_stopped_in_its_last_validation_gets_its_model_on_resuming(picture
 
 
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+    "error", [torch.OutOfMemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
 )
 def test_running_out_of_memory_gets_one_line(pictures, tmp_path, cli, monkeypatch, error):
     def exhausted(*_):

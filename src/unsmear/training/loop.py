@@ -49,7 +49,7 @@ class Loop:
         try:
             self._train()
         except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
+            if not (isinstance(error, torch.OutOfMemoryError) or is_out_of_memory(error)):
                 raise
             raise UnsmearError(
                 f"{self.trainer.accelerator.device} ran out of memory: start again with a smaller --batch or --crop"
