@@ -9,12 +9,11 @@ from torch import Tensor
 from unsmear.diffusion.samplers import ddim, ddpm
 from unsmear.diffusion.schedule import ddim_timesteps, linear_betas
 from unsmear.models.model import Model, Run
-from unsmear.nets.ddpm_unet import DDPMUNet
+from unsmear.nets.ddpm_unet import DDPM_WIDTHS, DDPMUNet
 from unsmear.nets.unet import pad_to_multiple
 from unsmear.nets.variational import Encoder, ParameterHead
 from unsmear.physics.seeds import generators, normals
 
-DDPM_WIDTHS = (64, 128, 256, 256)
 TIME_STEPS = 1000
 BETAS = linear_betas(TIME_STEPS, 1e-4, 0.02)
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from unsmear.nets.time_embedding import sinusoidal_embedding
 
+DDPM_WIDTHS = (64, 128, 256, 256)
+
 
 class DDPMUNet(nn.Module):
     """Maps (B, in_channels, H, W) and (B,) time steps to (B, 3, H, W).
@@ -17,7 +19,7 @@ class DDPMUNet(nn.Module):
     even. An untrained network returns zeros.
     """
 
-    def __init__(self, in_channels: int, widths: Sequence[int] = (64, 128, 256, 256), blocks: int = 2) -> None:
+    def __init__(self, in_channels: int, widths: Sequence[int] = DDPM_WIDTHS, blocks: int = 2) -> None:
         super().__init__()
         self.size_multiple = 2 ** (len(widths) - 1)
         self.embedding_width = width = widths[0]

@@ -41,9 +41,8 @@ class Trainer:
         self._forward = accelerator.prepare(self.objective)
         if accelerator.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-        # A small network is otherwise bound by kernel launches. Windows and old cards have no Triton to compile with.
-        if accelerator.device.type == "cuda" and has_triton():
-            self._forward = torch.compile(self._forward, mode="reduce-overhead")
+            if has_triton():  # Windows and old cards lack it; uncompiled, a small network is bound by kernel launches
+                self._forward = torch.compile(self._forward, mode="reduce-overhead")
 
     def learn(self, batch: Batch, elapsed: float) -> dict[str, Tensor]:
         """Take one step, at the share `elapsed` of the schedule, and return its losses without waiting for them."""

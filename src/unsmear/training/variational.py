@@ -8,9 +8,10 @@ from torch.func import functional_call
 from unsmear.diffusion.bridge import bridge_state
 from unsmear.diffusion.schedule import add_noise
 from unsmear.errors import UsageError
-from unsmear.models.at_vardiff import BETAS, DDPM_WIDTHS, TIME_STEPS, ATVarDiff
+from unsmear.models.at_vardiff import BETAS, TIME_STEPS, ATVarDiff
 from unsmear.models.model import FastRestorer, Model
 from unsmear.models.vardiff import LATENT_CHANNELS, VarDiff
+from unsmear.nets.ddpm_unet import DDPM_WIDTHS
 from unsmear.nets.unet import WIDTHS
 from unsmear.nets.variational import Decoder, Discriminator
 from unsmear.training.fidelity import Fidelity, FidelityObjective
