@@ -9,7 +9,7 @@ from unsmear.errors import UsageError
 from unsmear.physics.filters import gaussian_blur, gaussian_taps
 from unsmear.physics.jpeg import jpeg, rounded
 from unsmear.physics.seeds import Seed, noise_like
-from unsmear.physics.settings import Setting, per_image, require, require_images, spread
+from unsmear.physics.settings import Setting, per_image, require, require_images, spread, where_chosen
 
 _LIMITS = {
     "noise": (0, 1),
@@ -66,7 +66,7 @@ class Camera:
                 decoded = jpeg(x[rows], given["jpeg_quality"][rows], given["subsample"][rows] > 0)
             x = x.index_copy(0, rows.to(x.device), decoded.clamp(0, 1))
         levels = spread(2 ** given["bits"].ceil() - 1, x)
-        return torch.where(levels > 0, rounded(x * levels) / levels.clamp(min=1), x).to(images.dtype)
+        return where_chosen(given["bits"], lambda: rounded(x * levels) / levels.clamp(min=1), x).to(images.dtype)
 
 
 def _grain(images: Tensor, width: Tensor, colour: Tensor, seed: Seed) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.physics.bands import band_rows, joined
+from unsmear.physics.remapping import Layer, can_remap, remapped_mean
 from unsmear.physics.settings import Setting, per_image, require, require_images
 from unsmear.physics.varying_blur import Cells, blur_evenly, frequencies
 
@@ -131,12 +132,15 @@ def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -
     """Composite the layers at each of `count` instants and average, a band of rows at a time."""
     if len(sources) == 1 and motions[0].is_even and not motions[0].displacement.requires_grad:
         return _convolved(sources[0], motions[0], count)
+    layers = [Layer(x, m.displacement.to(x), *m.courses(count)) for x, m in zip(sources, motions, strict=True)]
+    if can_remap(layers):
+        return remapped_mean(layers)
     batch, _, height, width = sources[0].shape
     # Each band's backward pass allocates a whole picture, so a gradient to the picture wants few bands.
     in_cache = sources[0].is_cpu and not (torch.is_grad_enabled() and any(each.requires_grad for each in sources))
     rows = max(1, (_SAMPLES_AT_ONCE_ON_CPU if in_cache else _SAMPLES_AT_ONCE) // (batch * count * width))
-    layers = [_bands(source, motion, count, rows, in_cache) for source, motion in zip(sources, motions, strict=True)]
-    return joined((_composite(*band).mean(1) for band in zip(*layers, strict=True)), height)
+    bands = [_bands(layer, rows, in_cache) for layer in layers]
+    return joined((_composite(*band).mean(1) for band in zip(*bands, strict=True)), height)
 
 
 def _convolved(light: Tensor, motion: Motion, count: int) -> Tensor:
@@ -162,18 +166,19 @@ def _composite(seen: Tensor, *objects: Tensor) -> Tensor:
     return seen
 
 
-def _bands(source: Tensor, motion: Motion, count: int, rows: int, instants_as_batch: bool) -> Iterator[Tensor]:
+def _bands(layer: Layer, rows: int, instants_as_batch: bool) -> Iterator[Tensor]:
     """What the pixels see at each instant, as (B, count, C, rows, W) bands from the top down."""
-    height, width = source.shape[2:]
+    source, displacement, *courses = layer
+    (height, width), count = source.shape[2:], layer.trail.shape[1]
     unit = source.new_tensor([2 / width, 2 / height]).view(2, 1, 1)  # one pixel, in grid_sample's coordinates
-    trail, tremor = (torch.view_as_real(course).to(source)[..., None, None] for course in motion.courses(count))
+    trail, tremor = (torch.view_as_real(course).to(source)[..., None, None] for course in courses)
     along, across, shift = -trail[:, :, :1] * unit, -trail[:, :, 1:] * unit, -tremor * unit
     xs, ys = (torch.arange(size).to(source).add(0.5) * (2 / size) - 1 for size in (width, height))
-    for moved, band_ys in zip(motion.displacement.to(source)[:, None].split(rows, 3), ys.split(rows), strict=True):
+    for moved, band_ys in zip(displacement[:, None].split(rows, 3), ys.split(rows), strict=True):
         grid = torch.addcmul(torch.stack(torch.meshgrid(xs, band_ys, indexing="xy")), along, moved)
-        if motion.trail is not None:
+        if layer.trail.imag.any() or layer.trail.requires_grad:
             grid.addcmul_(across, torch.stack([-moved[:, :, 1], moved[:, :, 0]], 2))
-        if motion.tremor is not None:
+        if layer.tremor.any() or layer.tremor.requires_grad:
             grid += shift
         grid = grid.movedim(2, -1)
         if instants_as_batch:  # the CPU kernel gives each picture of a batch one thread

@@ -1,0 +1,90 @@
+"""Resampling on the CPU where no gradient is needed. OpenCV's `remap` is several times as fast as `grid_sample`."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+_CHANNELS = 4  # a pixel then fills one vector register, and costs less than one of three
+_LONGEST_SIDE = 32766  # OpenCV's limit
+_PIXELS = 2**14  # of a band: it stays in the cache, and OpenCV starts no threads, which a forked loader must not
+
+
+class Layer(NamedTuple):
+    """At instant t, pixel p sees the picture at p − trail[t]·displacement(p) − tremor[t]."""
+
+    picture: Tensor  # (B, C, H, W); one in front is multiplied by its matte, which is one more channel
+    displacement: Tensor  # (B, 2, H, W)
+    trail: Tensor  # complex (B, instants)
+    tremor: Tensor
+
+
+def can_remap(layers: Sequence[Layer]) -> bool:
+    scene = layers[0].picture
+    if torch.is_grad_enabled() and any(each.requires_grad for layer in layers for each in layer):
+        return False
+    return scene.is_cpu and scene.dtype == torch.float32 and max(scene.shape[2:]) <= _LONGEST_SIDE
+
+
+def remapped_mean(layers: Sequence[Layer], *, bicubic: bool = False) -> Tensor:
+    """The mean over the instants of layers that are listed from back to front. Borders reflect."""
+    mean = np.empty(layers[0].picture.shape, np.float32)
+    count, channels, height, width = mean.shape
+    flags = (cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR) | cv2.WARP_RELATIVE_MAP
+    rows = max(1, _PIXELS // width)
+    for index, first in product(range(count), range(0, channels, _CHANNELS)):
+        chosen = slice(first, min(first + _CHANNELS, channels))
+        sources = [_Source(layer, index, chosen, in_front=depth > 0) for depth, layer in enumerate(layers)]
+        _on_threads(partial(_fill_band, mean[index, chosen], sources, flags, rows), range(0, height, rows))
+    return torch.from_numpy(mean)
+
+
+class _Source:
+    """Up to four channels of one picture of a layer."""
+
+    def __init__(self, layer: Layer, index: int, channels: slice, *, in_front: bool) -> None:
+        planes, self.displacement, trail, tremor = (each.numpy(force=True)[index] for each in layer)
+        self.depth = 1 if len(planes[channels]) == 1 else _CHANNELS
+        self.colours = self._interleaved(planes[channels])
+        self.clearness = self._interleaved(1 - planes[-1:]) if in_front else None
+        self.instants = list(zip(trail.tolist(), tremor.tolist(), strict=True))
+
+    def _interleaved(self, planes: np.ndarray) -> np.ndarray:
+        return cv2.merge([*planes, *[planes[-1]] * (self.depth - len(planes))])
+
+
+def _fill_band(mean: np.ndarray, sources: Sequence[_Source], flags: int, rows: int, top: int) -> None:
+    band, count = mean[:, top : top + rows], len(sources[0].instants)
+    displacements = [np.ascontiguousarray(each.displacement[:, top : top + rows]) for each in sources]
+    total, seen, sampled = np.empty((3, *band.shape[1:], sources[0].depth), np.float32)
+    right, down = np.empty((2, *band.shape[1:]), np.float32)
+    for instant in range(count):
+        view = seen if instant else total
+        for source, (x, y) in zip(sources, displacements, strict=True):
+            trail, tremor = source.instants[instant]
+            cv2.addWeighted(x, -trail.real, y, trail.imag, -tremor.real, right)
+            cv2.addWeighted(x, -trail.imag, y, -trail.real, top - tremor.imag, down)
+            if source.clearness is None:
+                cv2.remap(source.colours, right, down, flags, view, cv2.BORDER_REFLECT)
+            else:
+                view *= cv2.remap(source.clearness, right, down, flags, sampled, cv2.BORDER_REFLECT)
+                view += cv2.remap(source.colours, right, down, flags, sampled, cv2.BORDER_REFLECT)
+        if instant:
+            total += seen
+    for plane, summed in zip(band, cv2.split(total), strict=False):
+        np.divide(summed.reshape(plane.shape), count, out=plane)
+
+
+def _on_threads(work: Callable[[int], None], tops: range) -> None:
+    """As many as torch may use, which in a loader's worker is one."""
+    if (threads := min(len(tops), torch.get_num_threads())) == 1:
+        list(map(work, tops))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, tops))
