@@ -1,6 +1,5 @@
 """Pictures and videos through simulated turbulence or motion."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -33,6 +32,7 @@ from unsmear.physics.motion_field import MotionField
 from unsmear.physics.seeds import derive
 from unsmear.physics.settings import require
 from unsmear.physics.turbulence import Turbulence
+from unsmear.restoration.streams import with_results
 
 Degradation = Turbulence | MotionBlur | MotionDistribution
 RANDOM_MOTION = MotionDistribution(length=(8, 48), ghosted=0, linear=1)
@@ -102,15 +102,8 @@ class _Simulation:
             yield (self.camera(batch, seed) if self.camera else batch)[0]
 
     def frames(self, frames: Iterable[Frame], each: Callable[[], None]) -> Iterator[Frame]:
-        waiting: deque[Frame] = deque()  # itertools.tee would hold on to dozens of frames
-
-        def sharp() -> Iterator[Tensor]:
-            for frame in frames:
-                waiting.append(frame)
-                yield frame.image
-
-        for image in self.images(sharp()):
-            yield replace(waiting.popleft(), image=image)
+        for frame, image in with_results(frames, lambda read: self.images(frame.image for frame in read)):
+            yield replace(frame, image=image)
             each()
 
     def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:

@@ -1,6 +1,5 @@
 """Restoring a clip frame by frame, with one choice of model and scale, so that the result does not flicker."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 
 import cv2
@@ -12,6 +11,7 @@ from unsmear.restoration.drift import smooth
 from unsmear.restoration.reuse import restore_sparingly
 from unsmear.restoration.shimmer import still_shimmer
 from unsmear.restoration.still import Restorer
+from unsmear.restoration.streams import with_results
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
 _NEWEST = 0.3  # the newest result's share where the input is at rest
@@ -30,14 +30,7 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
 
 
 def _partly_stilled(frames: Iterable[Tensor], strength: float) -> Iterator[Tensor]:
-    waiting: deque[Tensor] = deque()  # itertools.tee would free them only dozens at a time
-
-    def remembered() -> Iterator[Tensor]:
-        for frame in frames:
-            waiting.append(frame)
-            yield frame
-
-    return (waiting.popleft().lerp(stilled, strength) for stilled in still_shimmer(remembered()))
+    return (frame.lerp(stilled, strength) for frame, stilled in with_results(frames, still_shimmer))
 
 
 def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
