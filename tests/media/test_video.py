@@ -231,3 +231,13 @@ def test_an_iphones_notes_survive_or_their_loss_is_told(tmp_path):
     with av.open(tmp_path / "b.mov") as file:
         assert notes.items() <= file.metadata.items()
     assert copy(source, tmp_path / "b.ts") == ["the container has no place for its com.apple.quicktime.make"]
+
+
+def test_an_iphones_date_survives_a_second_pass(tmp_path):
+    notes = {"com.apple.quicktime.make": "Apple", "creation_time": "2024-05-06T07:08:09.000000Z"}
+    copy(with_notes(tmp_path / "a.mov", notes, movflags="use_metadata_tags"), tmp_path / "b.mov")
+    with av.open(tmp_path / "b.mov") as file:
+        assert set(file.metadata["creation_time"].split(";")) == {notes["creation_time"]}
+        assert file.streams.video[0].metadata["creation_time"] == notes["creation_time"]
+    header = (tmp_path / "b.mov").read_bytes().partition(b"mvhd")[2]
+    assert int.from_bytes(header[4:8]) == 3_797_824_089  # seconds since 1904

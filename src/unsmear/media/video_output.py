@@ -185,6 +185,8 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
     """Declare the source's other tracks in the output. Returns their packets, lazily, and what was left out."""
     output, copies, losses = track.output, {}, []
     output.metadata.update({key: text for key, text in source.metadata.items() if key.lower() not in _TECHNICAL_NOTES})
+    if date := output.metadata.get("creation_time"):  # FFmpeg joins the header's date and a key's with a semicolon
+        output.metadata["creation_time"] = date.partition(";")[0]
     output.set_chapters(source.chapters())
     for stream in source.streams:
         if track.like and stream.index == track.like.stream_index:
