@@ -237,3 +237,14 @@ def test_a_kept_report_stops_no_picture_and_a_new_one_shows_the_whole_batch(cli,
     (tmp_path / "in.restored/a.png").write_text("mine")
     cli("restore", folder, "--report", page := tmp_path / "new.html")
     assert (page.read_text("utf-8").count('alt="After"'), page.read_text("utf-8").count("Not restored")) == (1, 1)
+
+
+def test_pictures_in_other_formats_are_counted_and_named_for_what_they_are(cli, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("a.png", "b.gif", "c.avif"):
+        Image.new("RGB", (20, 20)).save(folder / name)
+    run = cli("restore", folder)
+    assert run.code == 0
+    assert "left out 2 in other formats, such as b.gif" in run.err
+    for name, words in ("b.gif", "it is a GIF"), ("c.avif", "it is an AVIF"):
+        assert words in cli("restore", (folder / name).rename(tmp_path / "misnamed.jpg")).err

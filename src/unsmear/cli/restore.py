@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option
 
 import unsmear
 from unsmear.cli import options
-from unsmear.cli.console import progress_bar, result, show_outcome
+from unsmear.cli.console import progress_bar, result, say, show_outcome
+from unsmear.media.files import UNREAD_SUFFIXES, find_pictures
 
 
 def restore(
@@ -59,6 +60,9 @@ def restore(
             progress=progress,
             on_outcome=partial(show_outcome, quiet=quiet),
         )
+    for folder in inputs:
+        if unread := find_pictures(folder, UNREAD_SUFFIXES, lambda already_reported: None):
+            say(f"warning: {folder}: left out {len(unread)} in other formats, such as {unread[0].name}", "yellow")
     if report:
         check_report_path(report, overwrite)
         write_report(report, [outcome for outcome in outcomes if not outcome.is_uncertainty])

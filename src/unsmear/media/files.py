@@ -23,6 +23,7 @@ RAW_SUFFIXES = frozenset(
     | {".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"}
 )
 PICTURE_SUFFIXES = frozenset(WRITABLE) | HEIF_SUFFIXES | RAW_SUFFIXES
+UNREAD_SUFFIXES = frozenset({".avif", ".exr", ".gif", ".jp2", ".jxl", ".mpo", ".psd", ".3gp", ".mpg", ".wmv"})
 
 
 def natural_order(path: Path) -> list[list[str | int]]:

@@ -22,6 +22,14 @@ _READERS: dict[bytes, Callable[[Path], Picture]] = {
     rb"BM": partial(pillow.read, reader=BmpImageFile),
     rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": camera.read_heif,
 }
+_OTHERS = {
+    rb"LUCAM-RECORD": "a SER capture: use `unsmear stack`",
+    rb"GIF8": "a GIF: convert it to PNG, or use `unsmear stack` if it moves",
+    rb"....ftypavi[fs]": "an AVIF picture: convert it to PNG or TIFF",
+    rb"\xff\x0a|....JXL ": "a JPEG XL picture: convert it to PNG or TIFF",
+    rb"....ftyp(isom|mp4|qt|M4V)|\x1aE\xdf\xa3|RIFF....AVI ": "a video: give it a video's extension, such as .mp4",
+    rb"": "not a JPEG, PNG, TIFF, WebP, BMP, HEIC or camera RAW picture",
+}
 
 
 def read_picture(path: Path) -> Picture:
@@ -40,8 +48,7 @@ def _reader(path: Path) -> Callable[[Path], Picture]:
     reader = next((reader for signature, reader in _READERS.items() if re.match(signature, start, re.DOTALL)), None)
     if path.suffix.lower() in RAW_SUFFIXES and reader in (tiff.read, None):  # most RAW files begin as TIFF does
         return camera.read_raw
-    if start == b"LUCAM-RECORD":
-        raise UnsmearError("it is a SER capture: use `unsmear stack`")
     if reader is None:
-        raise UnsmearError("it is not a JPEG, PNG, TIFF, WebP, BMP, HEIC or camera RAW picture")
+        what = next(what for signature, what in _OTHERS.items() if re.match(signature, start, re.DOTALL))
+        raise UnsmearError(f"it is {what}")
     return reader
