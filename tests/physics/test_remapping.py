@@ -27,6 +27,16 @@ def test_an_exposure_is_what_torch_gives_in_double_precision(shape, objects):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "blur", [MotionBlur(3), MotionBlur(33, 110, shake=12), MotionBlur(300, 40, frames=5), MotionBlur(11, 90, frames=1)]
+)
+def test_one_kernel_is_too(shape, blur):
+    light = texture(*shape)
+    exact = expose(light.double(), blur.motion(light, 0), frames=blur.frames)
+    assert_close(expose(light, blur.motion(light, 0), frames=blur.frames), exact.float(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 def test_a_warp_is_too(shape, mode):
     images, shift = texture(*shape), 30 * texture(shape[0], 2, *shape[2:], seed=1) - 15

@@ -1,6 +1,7 @@
 """Working on a few rows at a time. On the CPU, a temporary as large as a photograph costs more to get than to fill."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import torch
@@ -35,3 +36,12 @@ def joined(bands: Iterable[Tensor], height: int) -> Tensor:
 
 def by_bands(pointwise: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     return joined(map(pointwise, images.split(band_rows(images), 2)), images.shape[2])
+
+
+def on_threads(work: Callable[[int], None], tops: range) -> None:
+    """Work on each band, with as many threads as torch may use. In a loader's worker that is one."""
+    if (threads := min(len(tops), torch.get_num_threads())) == 1:
+        list(map(work, tops))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, tops))

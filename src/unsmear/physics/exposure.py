@@ -12,6 +12,7 @@ from unsmear.errors import UsageError
 from unsmear.physics.bands import band_rows, joined
 from unsmear.physics.remapping import Layer, can_remap, remapped_mean
 from unsmear.physics.settings import Setting, per_image, require, require_images
+from unsmear.physics.sparse_blur import MOST_OFFSETS, mean_at
 from unsmear.physics.varying_blur import Cells, blur_evenly, frequencies
 
 MOST_FRAMES = 4096
@@ -130,9 +131,9 @@ def _groups(counts: Tensor, singly: bool) -> list[tuple[Tensor | slice, int]]:
 
 def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -> Tensor:
     """Composite the layers at each of `count` instants and average, a band of rows at a time."""
-    if len(sources) == 1 and motions[0].is_even and not motions[0].displacement.requires_grad:
-        return _convolved(sources[0], motions[0], count)
-    layers = [Layer(x, m.displacement.to(x), *m.courses(count)) for x, m in zip(sources, motions, strict=True)]
+    layers = [Layer(x, m.displacement, *m.courses(count)) for x, m in zip(sources, motions, strict=True)]
+    if len(layers) == 1 and motions[0].is_even and not motions[0].displacement.requires_grad:
+        return _convolved(layers[0])
     if can_remap(layers):
         return remapped_mean(layers)
     batch, _, height, width = sources[0].shape
@@ -143,11 +144,14 @@ def _average(sources: Sequence[Tensor], motions: Sequence[Motion], count: int) -
     return joined((_composite(*band).mean(1) for band in zip(*bands, strict=True)), height)
 
 
-def _convolved(light: Tensor, motion: Motion, count: int) -> Tensor:
-    """The same bilinear samples as one kernel, at a cost that does not grow with their number."""
-    trail, tremor = motion.courses(count)
-    moved = torch.view_as_complex(motion.displacement[..., 0, 0].float().cpu().contiguous())
-    x, y = torch.view_as_real(-trail * moved[:, None] - tremor).to(light)[..., None].unbind(2)
+def _convolved(layer: Layer) -> Tensor:
+    """The same bilinear samples as one kernel. Through an FFT, the cost does not grow with their number."""
+    light, displacement, trail, tremor = layer
+    moved, count = torch.view_as_complex(displacement[..., 0, 0].float().cpu().contiguous()), trail.shape[1]
+    path = -trail * moved[:, None] - tremor
+    if count <= MOST_OFFSETS and can_remap([layer]):
+        return mean_at(light, path[0])
+    x, y = torch.view_as_real(path).to(light)[..., None].unbind(2)
     reaches = (math.ceil(offsets.abs().max()) + 1 for offsets in (y, x))
     rows, columns = (Cells(side, max(_CELL, 4 * far), far) for side, far in zip(light.shape[2:], reaches, strict=True))
 
@@ -174,7 +178,7 @@ def _bands(layer: Layer, rows: int, instants_as_batch: bool) -> Iterator[Tensor]
     trail, tremor = (torch.view_as_real(course).to(source)[..., None, None] for course in courses)
     along, across, shift = -trail[:, :, :1] * unit, -trail[:, :, 1:] * unit, -tremor * unit
     xs, ys = (torch.arange(size).to(source).add(0.5) * (2 / size) - 1 for size in (width, height))
-    for moved, band_ys in zip(displacement[:, None].split(rows, 3), ys.split(rows), strict=True):
+    for moved, band_ys in zip(displacement.to(source)[:, None].split(rows, 3), ys.split(rows), strict=True):
         grid = torch.addcmul(torch.stack(torch.meshgrid(xs, band_ys, indexing="xy")), along, moved)
         if layer.trail.imag.any() or layer.trail.requires_grad:
             grid.addcmul_(across, torch.stack([-moved[:, :, 1], moved[:, :, 0]], 2))

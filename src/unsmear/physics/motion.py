@@ -81,8 +81,8 @@ class MotionBlur:
         """(B,) on the CPU: whether anything moves. The settings tell that sooner than every pixel's path does."""
         if self.field is not None:
             return motion.peak_speed() > 0
-        given = self.settings(len(motion.displacement))
-        return torch.stack([given[name] for name in MOVEMENTS]).any(0)
+        count = len(motion.displacement)
+        return torch.stack([per_image(name, getattr(self, name), count) for name in MOVEMENTS]).any(0)
 
     def motion(self, images: Tensor, seed: Seed = None) -> Motion:
         """The paths that a call with the same pictures and seed would integrate along."""

@@ -1,7 +1,6 @@
 """Resampling on the CPU where no gradient is needed. OpenCV's `remap` is several times as fast as `grid_sample`."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -10,6 +9,8 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+
+from unsmear.physics.bands import on_threads
 
 _CHANNELS = 4  # a pixel then fills one vector register, and costs less than one of three
 _LONGEST_SIDE = 32766  # OpenCV's limit
@@ -41,7 +42,7 @@ def remapped_mean(layers: Sequence[Layer], *, bicubic: bool = False) -> Tensor:
     for index, first in product(range(count), range(0, channels, _CHANNELS)):
         chosen = slice(first, min(first + _CHANNELS, channels))
         sources = [_Source(layer, index, chosen, in_front=depth > 0) for depth, layer in enumerate(layers)]
-        _on_threads(partial(_fill_band, mean[index, chosen], sources, flags, rows), range(0, height, rows))
+        on_threads(partial(_fill_band, mean[index, chosen], sources, flags, rows), range(0, height, rows))
     return torch.from_numpy(mean)
 
 
@@ -49,7 +50,9 @@ class _Source:
     """Up to four channels of one picture of a layer."""
 
     def __init__(self, layer: Layer, index: int, channels: slice, *, in_front: bool) -> None:
-        planes, self.displacement, trail, tremor = (each.numpy(force=True)[index] for each in layer)
+        planes, self.displacement, trail, tremor = (
+            each.numpy(force=True)[index] for each in (layer.picture, layer.displacement.float(), *layer[2:])
+        )
         self.depth = 1 if len(planes[channels]) == 1 else _CHANNELS
         self.colours = self._interleaved(planes[channels])
         self.clearness = self._interleaved(1 - planes[-1:]) if in_front else None
@@ -79,12 +82,3 @@ def _fill_band(mean: np.ndarray, sources: Sequence[_Source], flags: int, rows: i
             total += seen
     for plane, summed in zip(band, cv2.split(total), strict=False):
         np.divide(summed.reshape(plane.shape), count, out=plane)
-
-
-def _on_threads(work: Callable[[int], None], tops: range) -> None:
-    """As many as torch may use, which in a loader's worker is one."""
-    if (threads := min(len(tops), torch.get_num_threads())) == 1:
-        list(map(work, tops))
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, tops))

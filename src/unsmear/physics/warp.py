@@ -18,7 +18,7 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     height, width = images.shape[-2:]
     precise = images.to(torch.promote_types(images.dtype, torch.float32))
     displacement, once = displacement.expand(len(images), -1, height, width), torch.ones(len(images), 1)
-    if mode != "nearest" and can_remap(layers := [Layer(precise, displacement.to(precise), once, 0 * once)]):
+    if mode != "nearest" and can_remap(layers := [Layer(precise, displacement, once, 0 * once)]):
         return remapped_mean(layers, bicubic=mode == "bicubic").to(images.dtype)
     xs, ys = (torch.arange(side, device=images.device) + (1 - side) / 2 for side in (width, height))
 

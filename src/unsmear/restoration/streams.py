@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-Input, Result = TypeVar("Input"), TypeVar("Result")
+Input = TypeVar("Input")
+Result = TypeVar("Result")
 
 
 def with_results(
