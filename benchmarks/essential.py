@@ -33,7 +33,6 @@ ESSENTIAL = {
     ],
     "simulators": [
         "torch.nn.functional:grid_sample",
-        "unsmear.physics.remapping:remapped_mean",
         "unsmear.physics.atmosphere:Air.tilt",
         "unsmear.physics.varying_blur:blurred_bands",
         "unsmear.physics.exposure:_average",

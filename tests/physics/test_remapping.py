@@ -6,7 +6,6 @@ from torch.utils.data import DataLoader
 from unsmear import MotionBlur
 from unsmear.physics import remapping
 from unsmear.physics.exposure import MovingObject, expose
-from unsmear.physics.warp import warp
 
 SHAPES = [(2, 3, 37, 53), (1, 1, 140, 130), (1, 2, 1, 9), (1, 5, 9, 1), (1, 9, 6, 7), (1, 1, 2, 32766)]
 BUSY = MotionBlur(length=19, angle=20, rotation=0.03, shake=8, parallax=0.2)
@@ -36,12 +35,12 @@ def test_one_kernel_is_too(shape, blur):
     assert_close(expose(light, blur.motion(light, 0), frames=blur.frames), exact.float(), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-def test_a_warp_is_too(shape, mode):
-    images, shift = texture(*shape), 30 * texture(shape[0], 2, *shape[2:], seed=1) - 15
-    exact = warp(images.double(), shift, mode)
-    assert_close(warp(images, shift, mode), exact.float(), atol=1e-6 * max(shape) + 1e-5, rtol=0)
+@pytest.mark.parametrize("blur", [BUSY, MotionBlur(5)])
+def test_torchs_function_transforms_still_see_the_blur(blur):
+    images = texture(2, 3, 9, 11)
+    expected = blur(images, 0)
+    assert_close(torch.func.grad(lambda weights: (weights * blur(images, 0)).sum())(images), expected)
+    assert_close(torch.vmap(lambda each: blur(each, 0), randomness="same")(images[None])[0], expected)
 
 
 def test_a_picture_too_wide_for_opencv_is_still_blurred():

@@ -16,13 +16,13 @@ _POWER = 2.4
 def to_linear(images: Tensor) -> Tensor:
     """Light, from sRGB values of any shape."""
     curve = images.clamp(min=_KNEE).add_(_OFFSET).div_(1 + _OFFSET).log2_().mul_(_POWER).exp2_()
-    return (images / _SLOPE).lerp_(curve, _above(images, _KNEE))
+    return (images / _SLOPE).lerp(curve, _above(images, _KNEE))
 
 
 def to_srgb(light: Tensor) -> Tensor:
     """sRGB values, from light of any shape."""
     curve = light.clamp(min=_KNEE / _SLOPE).log2_().div_(_POWER).exp2_().mul(1 + _OFFSET).sub_(_OFFSET)
-    return (light * _SLOPE).lerp_(curve, _above(light, _KNEE / _SLOPE))
+    return (light * _SLOPE).lerp(curve, _above(light, _KNEE / _SLOPE))
 
 
 def _above(values: Tensor, knee: float) -> Tensor:

@@ -1,20 +1,21 @@
-"""Resampling on the CPU where no gradient is needed. OpenCV's `remap` is several times as fast as `grid_sample`."""
+"""An exposure on the CPU where no gradient is needed. OpenCV's `remap` is several times as fast as `grid_sample`."""
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from unsmear.physics.bands import on_threads
 
 _CHANNELS = 4  # a pixel then fills one vector register, and costs less than one of three
 _LONGEST_SIDE = 32766  # OpenCV's limit
 _PIXELS = 2**14  # of a band: it stays in the cache, and OpenCV starts no threads, which a forked loader must not
+_BILINEAR_OFFSETS = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
 
 
 class Layer(NamedTuple):
@@ -28,30 +29,35 @@ class Layer(NamedTuple):
 
 def can_remap(layers: Sequence[Layer]) -> bool:
     scene = layers[0].picture
-    if torch.is_grad_enabled() and any(each.requires_grad for layer in layers for each in layer):
-        return False
-    return scene.is_cpu and scene.dtype == torch.float32 and max(scene.shape[2:]) <= _LONGEST_SIDE
+    fits = scene.is_cpu and scene.dtype == torch.float32 and max(scene.shape[2:]) <= _LONGEST_SIDE
+    return fits and not torch.compiler.is_compiling() and not any(_is_traced(x) for layer in layers for x in layer)
 
 
-def remapped_mean(layers: Sequence[Layer], *, bicubic: bool = False) -> Tensor:
-    """The mean over the instants of layers that are listed from back to front. Borders reflect."""
+def _is_traced(values: Tensor) -> bool:
+    """Whether autograd, in either direction, or `torch.func` must see what is done with them."""
+    if (values.requires_grad and torch.is_grad_enabled()) or unpack_dual(values).tangent is not None:
+        return True
+    return torch.func.debug_unwrap(values, recurse=False) is not values
+
+
+def remapped_mean(layers: Sequence[Layer]) -> Tensor:
+    """The mean over the instants, for a batch of one. The layers are listed from back to front. Borders reflect."""
     mean = np.empty(layers[0].picture.shape, np.float32)
-    count, channels, height, width = mean.shape
-    flags = (cv2.INTER_CUBIC if bicubic else cv2.INTER_LINEAR) | cv2.WARP_RELATIVE_MAP
+    _, channels, height, width = mean.shape
     rows = max(1, _PIXELS // width)
-    for index, first in product(range(count), range(0, channels, _CHANNELS)):
+    for first in range(0, channels, _CHANNELS):
         chosen = slice(first, min(first + _CHANNELS, channels))
-        sources = [_Source(layer, index, chosen, in_front=depth > 0) for depth, layer in enumerate(layers)]
-        on_threads(partial(_fill_band, mean[index, chosen], sources, flags, rows), range(0, height, rows))
+        sources = [_Source(layer, chosen, in_front=depth > 0) for depth, layer in enumerate(layers)]
+        on_threads(partial(_fill_band, mean[0, chosen], sources, rows), range(0, height, rows))
     return torch.from_numpy(mean)
 
 
 class _Source:
-    """Up to four channels of one picture of a layer."""
+    """Up to four channels of a layer."""
 
-    def __init__(self, layer: Layer, index: int, channels: slice, *, in_front: bool) -> None:
+    def __init__(self, layer: Layer, channels: slice, *, in_front: bool) -> None:
         planes, self.displacement, trail, tremor = (
-            each.numpy(force=True)[index] for each in (layer.picture, layer.displacement.float(), *layer[2:])
+            each.numpy(force=True)[0] for each in (layer.picture, layer.displacement.float(), *layer[2:])
         )
         self.depth = 1 if len(planes[channels]) == 1 else _CHANNELS
         self.colours = self._interleaved(planes[channels])
@@ -62,7 +68,7 @@ class _Source:
         return cv2.merge([*planes, *[planes[-1]] * (self.depth - len(planes))])
 
 
-def _fill_band(mean: np.ndarray, sources: Sequence[_Source], flags: int, rows: int, top: int) -> None:
+def _fill_band(mean: np.ndarray, sources: Sequence[_Source], rows: int, top: int) -> None:
     band, count = mean[:, top : top + rows], len(sources[0].instants)
     displacements = [np.ascontiguousarray(each.displacement[:, top : top + rows]) for each in sources]
     total, seen, sampled = np.empty((3, *band.shape[1:], sources[0].depth), np.float32)
@@ -74,10 +80,10 @@ def _fill_band(mean: np.ndarray, sources: Sequence[_Source], flags: int, rows: i
             cv2.addWeighted(x, -trail.real, y, trail.imag, -tremor.real, right)
             cv2.addWeighted(x, -trail.imag, y, -trail.real, top - tremor.imag, down)
             if source.clearness is None:
-                cv2.remap(source.colours, right, down, flags, view, cv2.BORDER_REFLECT)
+                cv2.remap(source.colours, right, down, _BILINEAR_OFFSETS, view, cv2.BORDER_REFLECT)
             else:
-                view *= cv2.remap(source.clearness, right, down, flags, sampled, cv2.BORDER_REFLECT)
-                view += cv2.remap(source.colours, right, down, flags, sampled, cv2.BORDER_REFLECT)
+                view *= cv2.remap(source.clearness, right, down, _BILINEAR_OFFSETS, sampled, cv2.BORDER_REFLECT)
+                view += cv2.remap(source.colours, right, down, _BILINEAR_OFFSETS, sampled, cv2.BORDER_REFLECT)
         if instant:
             total += seen
     for plane, summed in zip(band, cv2.split(total), strict=False):

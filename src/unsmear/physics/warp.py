@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unsmear.physics.bands import band_rows, joined
-from unsmear.physics.remapping import Layer, can_remap, remapped_mean
 
 
 def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
@@ -17,9 +16,6 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
     """
     height, width = images.shape[-2:]
     precise = images.to(torch.promote_types(images.dtype, torch.float32))
-    displacement, once = displacement.expand(len(images), -1, height, width), torch.ones(len(images), 1)
-    if mode != "nearest" and can_remap(layers := [Layer(precise, displacement, once, 0 * once)]):
-        return remapped_mean(layers, bicubic=mode == "bicubic").to(images.dtype)
     xs, ys = (torch.arange(side, device=images.device) + (1 - side) / 2 for side in (width, height))
 
     def move(band: Tensor, band_ys: Tensor) -> Tensor:
@@ -28,7 +24,7 @@ def warp(images: Tensor, displacement: Tensor, mode: str = "bicubic") -> Tensor:
         return F.grid_sample(precise, grid, mode, "reflection", align_corners=False).to(images.dtype)
 
     rows = band_rows(images, displacement)
-    return joined(map(move, displacement.split(rows, 2), ys.split(rows)), height)
+    return joined(map(move, displacement.expand(-1, -1, height, width).split(rows, 2), ys.split(rows)), height)
 
 
 def bicubic_loss(frequencies: Tensor, deviation: Tensor) -> Tensor:
@@ -38,7 +34,7 @@ def bicubic_loss(frequencies: Tensor, deviation: Tensor) -> Tensor:
     """
     alias = torch.arange(-3, 4, device=frequencies.device)
     aliased = frequencies[..., None] + alias
-    # The Fourier transform of Keys' kernel with a = -3/4, which is PyTorch's and OpenCV's. Its limit at 0 is 1.
+    # The Fourier transform of Keys' kernel with a = -3/4, which is PyTorch's. Its limit at 0 is 1.
     w = (math.pi * aliased.abs()).clamp(min=0.03)
     sinc, sinc2, sinc4 = (torch.sin(k * w) / (k * w) for k in (1, 2, 4))
     keys = (3 * (sinc**2 - sinc2) - 1.5 * (3 * sinc2**2 - 2 * sinc2 - sinc4)) / w**2
