@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from footage import psnr, through_air
+from PIL import Image, ImageDraw, ImageFont
 
 from unsmear.restoration.shimmer import REACH, shimmers, still_shimmer
 from unsmear.restoration.still import Restorer
@@ -94,3 +95,16 @@ def test_an_endless_clip_is_read_only_a_window_ahead(view):
     [frame] = tensors([view()[:9, :13]])
     assert len(list(islice(still_shimmer(frame for _ in read), 3))) == 3
     assert next(read) == 3 + 2 * REACH
+
+
+def test_a_burnt_in_counter_shows_each_frames_own_digits(view):
+    frames, font = through_air([view()] * 17), ImageFont.load_default(14)
+    for number, frame in enumerate(frames):
+        ink = Image.new("L", (126, 95))
+        ImageDraw.Draw(ink).text((6, 6), f"12:00 {1230 + number}", 255, font)
+        frame += (1 - frame) * np.asarray(ink)[..., None] / 255
+    stilled, frames = arrays(still_shimmer(tensors(frames))), np.stack(frames)
+    for result, frame in zip(stilled, frames, strict=True):  # steadying may move it by a pixel
+        moves = [np.roll(frame, (y, x), (0, 1)) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+        assert min(np.abs(result - each)[9:21, 6:80].max() for each in moves) < 0.2
+    assert change(stilled[:, 40:]) < change(frames[:, 40:]) / 3

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from unsmear.restoration.drift import Thumbnail, overlap, smooth
 from unsmear.restoration.luck import Luck
+from unsmear.restoration.overlay import find_marks, finest_detail, widened
 from unsmear.restoration.registration import (
     STEP,
     Reference,
@@ -52,6 +53,7 @@ class _Tracked:
     shot: int
     image: np.ndarray  # (H, W, C)
     guide: np.ndarray
+    detail: np.ndarray  # the finest
     position: np.ndarray  # (x, y): how far the scene has moved across the frame since the shot began
 
 
@@ -60,6 +62,7 @@ class _Bent:
     """A frame in the scene's mean geometry, on a canvas that overhangs it and lies on whole cells of the scene."""
 
     original: np.ndarray  # moved only by whole pixels, to where a steady camera would have had it
+    marks: np.ndarray | None  # of that
     image: Tensor  # (C, H, W)
     cells: np.ndarray
     weight: np.ndarray  # of each cell
@@ -103,7 +106,7 @@ def _track(frames: Iterable[Tensor]) -> Iterator[_Tracked]:
         if match.likeness < _CUT or match.shown < _CUT:
             shot, key, position = shot + 1, thumbnail, np.zeros(2)
         previous = thumbnail
-        yield _Tracked(shot, image, guide_of(image), position)
+        yield _Tracked(shot, image, guide_of(image), finest_detail(image), position)
 
 
 def _windows(items: Iterable[T]) -> Iterator[tuple[T, dict[int, T]]]:
@@ -154,8 +157,11 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     flow = reference.flow_to(guide)
     bent = bend(image, enlarged(flow * STEP, shape))
     mean = _cells(reference.guide, _CELL // STEP)
+    marks = find_marks(frame.detail, [near.detail for distance, near in window.items() if abs(distance) > 1])
+    shake = np.rint(frame.position - steady).astype(int)
     return _Bent(
-        original=cut(frame.image, np.rint(frame.position - steady).astype(int), frame.image.shape),
+        original=cut(frame.image, shake, frame.image.shape),
+        marks=None if marks is None else cut(marks, shake, marks.shape),
         image=planes(bent),
         cells=_cells(bent, _CELL),
         weight=_cells(cover * Luck(reference.guide, _FAVOUR)(bend(guide, flow)), _CELL // STEP),
@@ -194,6 +200,9 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
     support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
     at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
     at_rest = cut(at_rest, np.rint(frame.inset).astype(int), size)
+    # So is a caption: averaging would blend a clock's digits, and leave the strokes that only its neighbours have.
+    if marks := [near.marks for near in window.values() if near.marks is not None]:
+        at_rest = at_rest * (1 - smooth(widened(np.bitwise_or.reduce(marks), 4).astype(np.float32), 1))
     return planes(frame.original).lerp_(merged, torch.from_numpy(at_rest)).clamp_(0, 1)
 
 
