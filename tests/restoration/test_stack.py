@@ -170,3 +170,43 @@ def test_pil_frames_lend_the_still_their_turn_and_profile(photo):
     assert unsmear.stack([frame] * 3, restore=False).info == frame.info
     with pytest.warns(UserWarning, match="CMYK became RGB"):
         assert unsmear.stack([frame.convert("CMYK")] * 3, restore=False).info == {"exif": b"turned"}
+
+
+def field_stop(frame):
+    down, across = np.indices(frame.shape[:2]) - 79.5
+    return frame * np.clip((76 - np.hypot(down, across)) / 3, 0, 1).astype("f")[..., None]
+
+
+def bars(frame):
+    return frame * (np.abs(np.arange(160) - 79.5) < 68)[:, None]
+
+
+def caption(frame):
+    frame = frame.copy()
+    frame[4:20, 4:140] = (np.arange(136) % 6 < 2)[:, None]
+    return frame
+
+
+def hot_pixels(frame):
+    frame = frame.copy()
+    frame[50:111:30, 50:111:30] = 1
+    return frame
+
+
+@pytest.mark.parametrize("fixture", [field_stop, bars, caption, hot_pixels])
+def test_a_faint_scene_is_followed_behind_what_is_fixed_in_the_frame(photo, fixture):
+    hazy = (0.4 + photo / 1000).astype("f")
+    drifting = through_air([hazy[120:280, 200 + dx : 360 + dx] for dx in range(-36, 37, 6)], noise=0.003)
+    plain, behind = (unsmear.stack(each, restore=False) for each in (drifting, [fixture(x) for x in drifting]))
+    assert psnr(behind[40:120, 40:120], plain[40:120, 40:120]) > 50
+    if fixture is not hot_pixels:
+        covered = np.abs(fixture(plain) - plain) > 0.3
+        assert np.median(np.abs(behind - fixture(plain))[covered]) < 0.02
+
+
+def test_a_car_does_not_drag_a_sharp_steady_scene_along(photo):
+    scene = (photo[120:280, 200:400] / 255).astype("f")
+    frames = [scene.copy() for _ in range(11)]
+    for step, frame in enumerate(frames):
+        frame[130:150, 10 + 14 * step :][:, :36] = np.linspace(0, 1, 36)[:, None]
+    assert psnr(unsmear.stack(frames, restore=False)[:110], scene[:110]) > 45

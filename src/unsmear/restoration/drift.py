@@ -1,5 +1,6 @@
 """How far the whole scene moved between two frames, measured on thumbnails. Bursts and video share it."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import cv2
@@ -51,34 +52,45 @@ class Thumbnail:
 
     def __init__(self, frame: np.ndarray) -> None:
         self.factor = int(np.ceil(np.sqrt(frame.shape[0] * frame.shape[1]) / _SIDE))
-        grey = reduced_grey(frame, self.factor)
-        self.light = smooth(grey, 4)
-        self.structure = smooth(grey, 0.8) - self.light
+        self.grey = reduced_grey(frame, self.factor)
+        self._describe(np.ones_like(self.grey), smooth(self.grey, 0.8), smooth(self.grey, 4))
+
+    def without(self, hidden: np.ndarray | None) -> "Thumbnail":
+        """The same, blind to where the frame's (H, W) uint8 mask is 1."""
+        if hidden is None:
+            return self
+        clear, blind = (reduced_grey(hidden[..., None] * np.uint8(255), self.factor) == 0).astype("f"), copy(self)
+        blind._describe(clear, *(clear * smooth(self.grey * clear, x) / (smooth(clear, x) + 1e-9) for x in (0.8, 4)))
+        return blind
+
+    def _describe(self, clear: np.ndarray, fine: np.ndarray, light: np.ndarray) -> None:
+        self.clear, self.light, self.structure = clear, light, fine - light
         self.contrast = float(self.structure.std())
         # Zeros all round stand in for a window, which would hide a planet near the edge.
-        padded = np.zeros([cv2.getOptimalDFTSize(2 * side) for side in grey.shape], np.float32)
-        padded[: grey.shape[0], : grey.shape[1]] = self.structure
+        padded = np.zeros([cv2.getOptimalDFTSize(2 * side) for side in light.shape], np.float32)
+        padded[: light.shape[0], : light.shape[1]] = self.structure
         self.spectrum = cv2.dft(padded)
 
     def find_in(self, other: "Thumbnail") -> Match:
-        shift = _peak(
-            cv2.idft(cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
-        )
-        theirs, ours = overlap(other.light.shape, np.rint(shift).astype(int), self.light.shape)
-        seen = _dot(self.structure[ours], self.structure[ours])
-        both = np.sqrt(seen * _dot(other.structure[theirs], other.structure[theirs]))
+        product = cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True)
+        return self.match(other, _peak(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)) * self.factor)
+
+    def match(self, other: "Thumbnail", shift: np.ndarray) -> Match:
+        theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
+        shared = self.clear[ours] * other.clear[theirs]
+        own, found, light = self.structure[ours] * shared, other.structure[theirs] * shared, self.light[ours] * shared
         return Match(
-            shift * self.factor,
-            likeness=_dot(self.structure[ours], other.structure[theirs]) / both,
-            shown=seen / _dot(self.structure, self.structure),
-            gain=_dot(self.light[ours], other.light[theirs]) / _dot(self.light[ours], self.light[ours]),
+            shift,
+            likeness=_dot(own, found) / np.sqrt(_dot(own, own) * _dot(found, found)),
+            shown=_dot(own, own) / _dot(self.structure, self.structure),
+            gain=_dot(light, other.light[theirs]) / _dot(light, light),
         )
 
     def is_isolated(self) -> bool:
         """Whether the structure keeps clear of the edges, as a planet's does."""
-        energy = self.structure**2
-        rim = np.concatenate([energy[:2].ravel(), energy[-2:].ravel(), energy[:, :2].ravel(), energy[:, -2:].ravel()])
-        return bool(rim.mean() < 0.1 * energy.mean())
+        inside = cv2.erode(self.clear, np.ones((5, 5)), borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+        rim, energy = self.clear - inside, self.structure**2
+        return _dot(energy, rim) / _dot(rim, rim) < 0.1 * _dot(energy, self.clear) / _dot(self.clear, self.clear)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> float:

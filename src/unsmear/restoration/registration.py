@@ -60,6 +60,12 @@ def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int,
     return np.outer(*ramps)
 
 
+def coverage_around(hidden: np.ndarray) -> np.ndarray:
+    """The same on a frame's guide, where its (H, W) uint8 mask hides the scene."""
+    clear = (guide_of(hidden[..., None] * np.uint8(255)) == 0).astype(np.uint8)
+    return np.clip(cv2.distanceTransform(clear, cv2.DIST_L2, 3) * (STEP / 8), 1e-3, 1)
+
+
 def filled(guide: np.ndarray, cover: np.ndarray, behind: np.ndarray) -> np.ndarray:
     """The guide, with `behind` where it has no real pixels: repeated edges would drag the flow beside them."""
     return np.where(cover > 0.01, guide, behind)

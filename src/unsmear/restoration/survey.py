@@ -11,7 +11,9 @@ from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
 from unsmear.restoration.drift import Match, Thumbnail, overlap, smooth
-from unsmear.restoration.registration import STEP, cut, detail, guide_of
+from unsmear.restoration.fixtures import Sample, find_fixtures
+from unsmear.restoration.overlay import finest_detail
+from unsmear.restoration.registration import STEP, coverage_around, cut, detail, guide_of
 
 Crop = tuple[int, int, int, int]  # x, y, width, height
 
@@ -27,11 +29,13 @@ class Survey:
     shape: tuple[int, int]  # the still's
     sharpest: list[int]  # the few frames that make the reference, best first
     dropped: Counter[str]
+    clear: np.ndarray | None  # a frame's coverage, if something fixed hides part of the drifting scene
 
 
 def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> Survey:
     """Look at every frame once, and keep a few numbers about each."""
-    frame, typical, usual_likeness = _typical(burst)
+    frame, typical, usual_likeness, fixtures = _typical(burst)
+    clear = None if fixtures is None else coverage_around(fixtures)
     if usual_likeness < 0.4:
         burst.warnings["its frames have little in common, so the still may be a smear"] = None
     height, width = frame.shape[:2]
@@ -42,7 +46,9 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
     least_shown = 0.97 if typical.is_isolated() else 0.4
     typical_guide = guide_of(frame)
     # Sharpness counts only where the scene has detail: around a small planet there is nothing but noise.
-    interest = smooth(detail(smooth(typical_guide, 1)) ** 2, 4)
+    # The edge of a fixture is no detail of the scene.
+    beyond = np.ones_like(typical_guide) if clear is None else np.floor(clear)
+    interest = smooth(detail(smooth(typical_guide, 1)) ** 2 * beyond, 4)
 
     origin = None
     matches: dict[int, Match] = {}
@@ -53,7 +59,7 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         if other.shape != frame.shape:
             dropped["of another size or colour"] += 1
             continue
-        thumbnail = Thumbnail(other)
+        thumbnail = Thumbnail(other).without(fixtures)
         match = typical.find_in(thumbnail)
         if fault := _fault(match, thumbnail.contrast / (typical.contrast + 1e-20), usual_likeness, least_shown):
             dropped[fault] += 1
@@ -64,7 +70,7 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         window = -(-shape[0] // STEP), -(-shape[1] // STEP)
         weights = np.zeros(window, np.float32)
         seen = overlap(interest.shape, corner + offset, window)[1]
-        weights[seen] = cut(interest, corner, window)[seen]
+        weights[seen] = cut(interest, corner, window)[seen] * cut(beyond, corner + offset, window)[seen]
         energy = detail(cut(guide_of(other), corner + offset, window)) ** 2
         usual = cut(interest, corner, window)
         sharpness[index] = float(np.sum(energy * weights) / (np.sum(usual * weights) + 1e-30)) / match.gain**2
@@ -86,25 +92,37 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         shape=shape,
         sharpest=ranked[:_REFERENCE],
         dropped=+dropped,
+        clear=clear,
     )
 
 
-def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float]:
-    """The sampled frame that is most like the others, and how like it they usually are."""
+def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float, np.ndarray | None]:
+    """The sampled frame that is most like the others, how like it they usually are, and the frames' fixtures."""
     sampled = set(np.linspace(0, burst.length - 1, _SAMPLE).round().astype(int).tolist())
-    thumbnails = {index: (frame.shape, Thumbnail(frame)) for index, frame in burst.read(sampled)}
-    if not thumbnails:
+    shapes, samples = {}, {}
+    for index, frame in burst.read(sampled):
+        shapes[index], samples[index] = frame.shape, Sample(Thumbnail(frame), finest_detail(frame))
+    if not samples:
         raise UnsmearError(next(iter(burst.faults), "it holds no frames"))
-    most_contrast = max(thumbnail.contrast for _, thumbnail in thumbnails.values())
-    lit = {index: entry for index, entry in thumbnails.items() if entry[1].contrast >= 0.02 * most_contrast}
-    likenesses: dict[int, list[float]] = {index: [] for index in lit}
-    for (index, (shape, one)), (other_index, (other_shape, other)) in combinations(lit.items(), 2):
-        if shape == other_shape:
-            likenesses[index].append(likeness := one.find_in(other).likeness)
-            likenesses[other_index].append(likeness)
-    best = max(lit, key=lambda index: sum(likenesses[index]))
+    most_contrast = max(each.thumbnail.contrast for each in samples.values())
+    lit = {index: each.thumbnail for index, each in samples.items() if each.thumbnail.contrast >= 0.02 * most_contrast}
+    best, likeness = _most_alike(lit, shapes)
+    peers = [index for index in lit if shapes[index] == shapes[best]]
+    if (fixtures := find_fixtures(samples[best], [samples[index] for index in peers if index != best])) is not None:
+        lit = {index: lit[index].without(fixtures) for index in peers}
+        best, likeness = _most_alike(lit, shapes)
     [(_, frame)] = burst.read({best})
-    return frame, lit[best][1], float(np.median(likenesses[best] or [1.0]))
+    return frame, lit[best], likeness, fixtures
+
+
+def _most_alike(thumbnails: dict[int, Thumbnail], shapes: dict[int, tuple[int, ...]]) -> tuple[int, float]:
+    likenesses: dict[int, list[float]] = {index: [] for index in thumbnails}
+    for one, other in combinations(thumbnails, 2):
+        if shapes[one] == shapes[other]:
+            likenesses[one].append(likeness := thumbnails[one].find_in(thumbnails[other]).likeness)
+            likenesses[other].append(likeness)
+    best = max(thumbnails, key=lambda index: sum(likenesses[index]))
+    return best, float(np.median(likenesses[best] or [1.0]))
 
 
 def _fault(match: Match, contrast: float, usual_likeness: float, least_shown: float) -> str | None:
