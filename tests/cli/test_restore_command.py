@@ -155,6 +155,7 @@ def test_no_input_is_ever_overwritten(cli, tmp_path, patch):
         assert cli("restore", *words, "--overwrite").code == 2
     assert "is one of the inputs" in cli("restore", *sources, "--overwrite").err
     assert [source.read_bytes() for source in sources] == [before, before]
+    assert not (tmp_path / "a.restored.restored.png").exists()
 
 
 def test_two_inputs_never_share_an_output(cli, tmp_path, patch):

@@ -156,3 +156,18 @@ def test_anamorphic_video_gives_a_still_of_square_pixels(tmp_path, turn, shape):
 
 def test_restore_sends_a_capture_to_stack(cli, frames, tmp_path):
     assert "use `unsmear stack`" in cli("restore", saved(frames, tmp_path / "a.ser")).err
+
+
+def test_an_earlier_still_among_the_frames_is_not_stacked_again(cli, frames, tmp_path):
+    saved(frames, folder := tmp_path / "burst")
+    assert cli("stack", *folder.iterdir(), "--no-restore").code == 0
+    again = cli("stack", folder, "--no-restore")
+    assert "frame8.stacked.png is an earlier result" in again.err
+    assert (tmp_path / "burst.stacked.png").read_bytes() == (folder / "frame8.stacked.png").read_bytes()
+    assert cli("stack", *folder.iterdir(), "--overwrite").code == 2
+
+
+def test_several_recordings_are_not_taken_for_frames(cli, frames, tmp_path):
+    captures = [write_ser(tmp_path / name, frames, colour=100) for name in ("a.ser", "b.ser")]
+    assert "stack one at a time" in cli("stack", *captures).err
+    assert "such as a.ser" in cli("stack", tmp_path).err

@@ -54,7 +54,9 @@ def plan_outputs(
             else:
                 beside = source.with_name(f"{source.stem}.{tag}{source.suffix}")
                 tasks.append(_task(source, folder / source.name if folder else beside, format))
-    return _checked(_told_apart(tasks), overwrite)
+    tasks = _checked(_told_apart(tasks), overwrite)
+    earlier = {task.target for task in tasks if output is None}  # a second `*.jpg` also finds the first one's results
+    return [task for task in tasks if task.source not in earlier]
 
 
 def names_a_file(output: str | Path) -> bool:

@@ -18,7 +18,7 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import require_writable
-from unsmear.media.burst import Burst, burst_of, open_burst
+from unsmear.media.burst import TAG, Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
 from unsmear.media.picture import Metadata, Picture, to_samples
@@ -114,13 +114,13 @@ def stack_file(
         raise UsageError("no input was given")
     source = paths[0] if len(paths) == 1 else paths[0].parent
     named = paths[0] if paths[0].name not in ("", "..") else paths[0].resolve()
-    target = Path(output or named.parent / f"{named.name if named.is_dir() else named.stem}.stacked.png")
+    target = Path(output or named.parent / f"{named.name if named.is_dir() else named.stem}.{TAG}.png")
     fits = _check_target(target, stacker.bits)
     try:
         burst = open_burst(paths, stacker.byte_order)
         if not output and next(burst.read(), None) and burst.dtype.kind == "f":  # PNG would clip them
             target = target.with_suffix(".tif")
-        if target.exists() and any(file.exists() and target.samefile(file) for file in burst.files):
+        if target.exists() and any(file.exists() and target.samefile(file) for file in (*paths, *burst.files)):
             raise UsageError(f"the output {target} is one of the inputs, and inputs are never changed")
         require_writable(target, overwrite)
         still, plan, note = stacker(burst, progress)

@@ -18,8 +18,9 @@ from unsmear.media.files import PICTURE_SUFFIXES, find_pictures
 from unsmear.media.picture import Metadata, Picture, check_finite, check_size
 from unsmear.media.read import read_picture
 from unsmear.media.ser import ByteOrder, Ser
-from unsmear.media.video import open_video
+from unsmear.media.video import is_video, open_video
 
+TAG = "stacked"  # in a still's default name
 Loader = Callable[[], Picture]  # not called for a frame that is skipped
 
 
@@ -73,7 +74,9 @@ def burst_of(items: Sequence[Any], load: Callable[[Any], Picture], **facts: Any)
 def open_burst(paths: Sequence[Path], byte_order: ByteOrder | None = None) -> Burst:
     """Several pictures; or one folder of them, SER capture, multi-page TIFF, animation or video."""
     if len(paths) > 1:
-        return burst_of(paths, read_picture, files=paths)
+        if all(map(_is_recording, paths)):
+            raise UnsmearError(f"each of these {len(paths)} files is a burst of its own: stack one at a time")
+        return _of_files(paths)
     with decoding():
         return _open(paths[0], byte_order)
 
@@ -82,9 +85,11 @@ def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
     suffix = path.suffix.lower()
     if path.is_dir():
         frames = [frame for frame in find_pictures(path) if frame.parent == path]  # a subfolder is another burst
-        if not frames:
-            raise UnsmearError("the folder holds no pictures, and its subfolders are not searched")
-        return burst_of(frames, read_picture, files=frames)
+        if frames:
+            return _of_files(frames)
+        if recording := min(filter(_is_recording, path.iterdir()), default=None):
+            raise UnsmearError(f"the folder holds no pictures: name one of its recordings, such as {recording.name}")
+        raise UnsmearError("the folder holds no pictures; FITS files are not read, and its subfolders are not searched")
     if suffix == ".ser":
         return _open_ser(path, byte_order)
     if suffix in (".tif", ".tiff"):
@@ -98,6 +103,19 @@ def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
     if suffix in PICTURE_SUFFIXES | {".gif"}:
         raise UnsmearError("it is a single picture: stack a folder of them, or use `unsmear restore`")
     return _open_video(path)
+
+
+def _is_recording(path: Path) -> bool:
+    return is_video(path) or path.suffix.lower() == ".ser"
+
+
+def _of_files(paths: Sequence[Path]) -> Burst:
+    """An earlier still beside its frames is not one of them, and would outweigh them all. Stills alone may stack."""
+    frames = [path for path in paths if not path.stem.endswith(f".{TAG}")] or paths
+    burst = burst_of(frames, read_picture, files=frames)
+    for still in sorted(set(paths) - set(frames)):
+        burst.warnings[f"{still.name} is an earlier result, and was left out"] = None
+    return burst
 
 
 def _open_ser(path: Path, byte_order: ByteOrder | None) -> Burst:
