@@ -241,3 +241,16 @@ def test_an_iphones_date_survives_a_second_pass(tmp_path):
         assert file.streams.video[0].metadata["creation_time"] == notes["creation_time"]
     header = (tmp_path / "b.mov").read_bytes().partition(b"mvhd")[2]
     assert int.from_bytes(header[4:8]) == 3_797_824_089  # seconds since 1904
+
+
+def test_sound_that_was_trimmed_away_stays_away(tmp_path):
+    with av.open(make_clip(tmp_path / "a.mp4", range(30))) as whole, av.open(tmp_path / "cut.mp4", "w") as cut:
+        copies = [cut.add_stream_from_template(stream) for stream in whole.streams]
+        for packet in (each for each in whole.demux() if each.size):
+            trimmed = round(Fraction(20 * 1001, 24000) / packet.time_base)
+            packet.pts, packet.dts = packet.pts - trimmed, packet.dts - trimmed
+            packet.stream = copies[packet.stream.index]
+            cut.mux(packet)
+    copy(tmp_path / "cut.mp4", tmp_path / "b.ts")
+    assert len(decoded(tmp_path / "b.ts")) == 10
+    assert 0 <= times(tmp_path / "b.ts")[0] - sound(tmp_path / "b.ts")[0][0] <= 0.1

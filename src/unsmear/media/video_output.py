@@ -22,6 +22,7 @@ _OPTIONS = {
     "ffv1": {},
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
+_RUN_UP = 0.1  # seconds that a sound decoder may need before the start
 _SRGB_TRANSFER = 13  # in ITU-T H.273
 _TECHNICAL_NOTES = {"major_brand", "minor_version", "compatible_brands", "encoder", "software"}
 _TRACK_NOTES = ("title", "name", "language", "comment", "creation_time")  # others describe the old encoding
@@ -214,7 +215,10 @@ def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
 
     with suppress(av.FFmpegError):  # reading the frames meets the same damage, and reports it
         for packet in source.demux([source.streams[index] for index in copies]):
-            if packet.dts is not None and not packet.is_corrupt:
+            if packet.dts is None or packet.is_corrupt:
+                continue
+            # Only some containers can hide the sound that a trim left in.
+            if not packet.is_discard or _decoding_time(packet) >= -_RUN_UP:
                 packet.stream = copies[packet.stream.index]
                 yield packet
 
