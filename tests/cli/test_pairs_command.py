@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from torch.testing import assert_close
 
-from unsmear import MotionBlur, make_pairs
+from unsmear import MotionBlur, make_conditions, make_pairs
 from unsmear.data.layouts import find_pairs
 from unsmear.media.read import read_picture
 
@@ -122,3 +122,15 @@ def test_another_programs_manifest_is_not_taken_for_a_torn_line(cli, sharp, tmp_
     (theirs := tmp_path / "out/manifest.jsonl").parent.mkdir()
     theirs.write_text('{"id": 1}')
     assert (cli("pairs", sharp, "-o", theirs.parent).code, theirs.read_text()) == (1, '{"id": 1}')
+
+
+def test_realblurs_test_conditions_are_never_borrowed(sharp, tmp_path):
+    for scene, split in enumerate(("train", "test")):
+        listed = [f"RealBlur-J_ECC_ref/scene00{scene}/{side}/{side}_1.png" for side in ("gt", "blur")]
+        for name in listed:
+            (tmp_path / name).parent.mkdir(parents=True)
+            shutil.copy(sharp / "a.png", tmp_path / name)
+        (tmp_path / f"RealBlur_J_{split}_list.txt").write_text(" ".join(listed))
+    assert len(make_conditions(tmp_path / "RealBlur-J_ECC_ref", tmp_path / "fields", random=True)) == 2
+    make_pairs(sharp, tmp_path / "out", conditions=tmp_path / "fields", variants=4)
+    assert {entry["parameters"]["condition"] for entry in manifest(tmp_path / "out")} == {"scene000/blur_1.npy"}

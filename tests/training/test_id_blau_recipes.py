@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -119,3 +120,12 @@ def test_contrast_falls_from_the_blur_to_the_sharp_picture():
     found = [deblurring.contrast(nn.AvgPool2d(4), sharp * share, sharp, blurred).item() for share in (0.2, 0.5, 1)]
     assert found == pytest.approx([4, 1, 0], abs=1e-5)
     assert deblurring.contrast(nn.AvgPool2d(4), blurred, sharp, sharp) == 0
+
+
+def test_conditions_that_could_belong_to_either_of_two_sets_are_refused(triples, tmp_path):
+    a, b = (shutil.copytree(triples, tmp_path / name) for name in "ab")
+    assert len(find_conditioned_sources([a, b])[0].conditions) == 6
+    of_a, of_b = ((each / "conditions").rename(f"{each}-fields") for each in (a, b))
+    for folders in [a, of_a, b, of_b], [a, b, of_a]:
+        with pytest.raises(UnsmearError, match="into its own folder of pairs"):
+            find_conditioned_sources(folders)

@@ -14,6 +14,7 @@ from unsmear.physics.filters import wave_pattern
 from unsmear.physics.motion_field import MotionField
 
 FOLDER = "conditions"  # beside blur/ and sharp/
+KEEP_APART = f"move each set's conditions into its own folder of pairs, as {FOLDER}/"
 _MOVEMENTS = MotionDistribution(length=(3, 56), shaky=0)  # a field holds straight streaks only
 
 
@@ -24,7 +25,9 @@ def find_conditions(folders: Iterable[Path]) -> dict[str, Path]:
         if not folder.is_dir():
             raise UsageError(f"{folder}: not a folder")
         root = folder / FOLDER if (folder / FOLDER).is_dir() else folder
-        found |= {path.relative_to(root).as_posix(): path for path in find_pictures(root, {".npy"})}
+        for path in find_pictures(root, {".npy"}):
+            if (first := found.setdefault(path.relative_to(root).as_posix(), path)) != path:
+                raise UsageError(f"{first} and {path} share a name: {KEEP_APART}")
     return found
 
 

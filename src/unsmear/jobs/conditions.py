@@ -1,6 +1,7 @@
 """Blur conditions from fast video, from blurred and sharp pairs, or by chance."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -83,7 +84,9 @@ def _all_pairs(folder: Path) -> list[Pair]:
     train, test = find_pairs(folder, "train"), find_pairs(folder, "test")
     if unmatched := train.unmatched + test.unmatched:
         raise UnsmearError(f"{len(set(unmatched))} files have no single partner, such as {unmatched[0]}")
-    return list(dict.fromkeys(train.pairs + test.pairs))
+    # RealBlur's names do not tell their split, and `pairs` must not borrow a test condition.
+    held_out = [replace(pair, name=f"test/{pair.name}") for pair in test.pairs] if test.realblur else test.pairs
+    return list(dict.fromkeys(train.pairs + held_out))
 
 
 def _picture_names(source: Path) -> dict[str, Path]:

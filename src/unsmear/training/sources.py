@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from unsmear.data.conditions import FOLDER, condition_name, find_conditions
+from unsmear.data.conditions import FOLDER, KEEP_APART, condition_name, find_conditions
 from unsmear.data.layouts import Contents, Pair, SharpPicture, find_pairs, source_scenes
-from unsmear.errors import UnsmearError
+from unsmear.errors import UnsmearError, UsageError
 
 _HELD_OUT = 0.05
 Item = TypeVar("Item", Pair, SharpPicture)
@@ -73,7 +73,10 @@ def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]
     left_out: list[str] = []
     for folder, contents in found.items():
         known = apart | find_conditions([folder] if (folder / FOLDER).is_dir() else [])
-        conditions |= {pair: known[name] for pair in contents.pairs if (name := condition_name(pair.name)) in known}
+        own = {pair: known[name] for pair in contents.pairs if (name := condition_name(pair.name)) in known}
+        if taken := set(own.values()) & set(conditions.values()):
+            raise UsageError(f"{min(taken)} fits the names of pairs in two folders: {KEEP_APART}")
+        conditions |= own
         left_out += _other_splits(folder, contents)
         if lacking := sum(pair not in conditions for pair in contents.pairs):
             left_out.append(f"{lacking} pairs of {folder} that have no condition")
