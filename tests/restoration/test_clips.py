@@ -1,5 +1,6 @@
 from itertools import count, islice
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -104,7 +105,21 @@ def test_a_burnt_in_counter_shows_each_frames_own_digits(view):
         ImageDraw.Draw(ink).text((6, 6), f"12:00 {1230 + number}", 255, font)
         frame += (1 - frame) * np.asarray(ink)[..., None] / 255
     stilled, frames = arrays(still_shimmer(tensors(frames))), np.stack(frames)
-    for result, frame in zip(stilled, frames, strict=True):  # steadying may move it by a pixel
-        moves = [np.roll(frame, (y, x), (0, 1)) for y in (-1, 0, 1) for x in (-1, 0, 1)]
-        assert min(np.abs(result - each)[9:21, 6:80].max() for each in moves) < 0.2
+    assert np.abs(stilled - frames)[:, 9:21, 6:80].max() < 0.2
     assert change(stilled[:, 40:]) < change(frames[:, 40:]) / 3
+
+
+def test_a_reticle_or_a_sharp_scene_in_mild_shimmer_is_not_taken_for_a_clock(view):
+    aimed = np.stack(through_air([view()] * 17))
+    aimed[:, 47], aimed[:, :, 63] = 1, 1
+    moves = np.random.default_rng(0).normal(0, 0.15, (17, 2))
+    texture = cv2.GaussianBlur(np.random.default_rng(1).random((95, 126, 3), "f").round(), (0, 0), 0.7)
+    sharp = [cv2.warpAffine(texture, np.column_stack([np.eye(2), move]), (126, 95), None, 2, 4) for move in moves]
+    for frames in aimed, sharp:
+        assert change(arrays(still_shimmer(tensors(frames)))[4:-4]) < change(frames) / 3
+
+
+def test_black_bars_do_not_hide_shimmer(view):
+    frames = [0.6 + frame / 10 for frame in through_air([view()] * 3, tilt=0.5, noise=0.002)]
+    assert shimmers(tensors(np.pad(frames, ((0, 0), (30, 30), (30, 30), (0, 0)))))
+    assert not shimmers(torch.zeros(3, 3, 20, 20))

@@ -199,7 +199,7 @@ def test_a_faint_scene_is_followed_behind_what_is_fixed_in_the_frame(photo, fixt
     drifting = through_air([hazy[120:280, 200 + dx : 360 + dx] for dx in range(-36, 37, 6)], noise=0.003)
     plain, behind = (unsmear.stack(each, restore=False) for each in (drifting, [fixture(x) for x in drifting]))
     assert psnr(behind[40:120, 40:120], plain[40:120, 40:120]) > 50
-    if fixture is not hot_pixels:
+    if fixture in (field_stop, caption):  # these hide some of the scene in every frame
         covered = np.abs(fixture(plain) - plain) > 0.3
         assert np.median(np.abs(behind - fixture(plain))[covered]) < 0.02
 
@@ -210,3 +210,20 @@ def test_a_car_does_not_drag_a_sharp_steady_scene_along(photo):
     for step, frame in enumerate(frames):
         frame[130:150, 10 + 14 * step :][:, :36] = np.linspace(0, 1, 36)[:, None]
     assert psnr(unsmear.stack(frames, restore=False)[:110], scene[:110]) > 45
+
+
+def test_land_under_drifting_clouds_is_not_taken_for_a_caption(photo):
+    clouds = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 0.5, (160, 320, 1)), (0, 0), 5)[..., None] + 0.6
+    frames = [clouds[:, 6 * step :][:, :200].repeat(3, 2).astype("f") for step in range(13)]
+    for frame in frames:
+        frame[120:] = photo[250:290, 300:500] / 255
+        frame[120:, 60:100], frame[120:, 100:140] = 0.1, 0.5  # walls
+    assert psnr(unsmear.stack(frames, restore=False)[130:], frames[0][130:]) > 30
+
+
+def test_following_a_vehicle_through_a_still_scene_is_told(photo):
+    frames = [(0.4 + photo[120:280, 200:440] / 1000).astype("f") for _ in range(11)]
+    for step, frame in enumerate(frames):
+        frame[100:150, 10 + 8 * step :][:, :100] = photo[250:300, 300:400] / 255
+    with pytest.warns(UserWarning, match="what stood still may be a smear"):
+        unsmear.stack(frames, restore=False)

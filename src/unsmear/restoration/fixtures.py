@@ -6,14 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from unsmear.restoration.drift import Thumbnail, smooth
-from unsmear.restoration.overlay import find_marks, widened
+from unsmear.restoration.drift import Thumbnail, overlap, smooth
+from unsmear.restoration.overlay import Strokes, widened
 
 _DARK = 0.15  # of the scene's bright parts
 _SOFT_EDGE = 4  # thumbnail pixels
 _LEAST_VIEW = 0.15  # of the frame
 _DRIFT = 3  # pixels
-_NOT_CHANCE, _ALIKE = 0.2, 0.5  # likenesses
+_STANDING = 0.02  # of the area that drifts
 
 
 class Sample(NamedTuple):
@@ -23,34 +23,36 @@ class Sample(NamedTuple):
 
 def find_fixtures(typical: Sample, others: Sequence[Sample]) -> np.ndarray | None:
     """(H, W) uint8 that is 1 on them. None if there are none, or if nothing drifts and so they do no harm."""
-    if len(others) < 2:
-        return None
     thumbnails = [each.thumbnail for each in (typical, *others)]
-    marks = find_marks(typical.detail, [each.detail for each in others])
-    marks = None if marks is None else widened(marks, 3)
-    # A sharp scene from a tripod is all marks, and then a car would be what drifts.
-    if marks is not None and _area(thumbnails[0].without(marks)) < marks.sum() and not _drifts(*thumbnails):
-        marks = None
-    thumbnails = [each.without(marks) for each in thumbnails]
-    behind_marks = marks is not None and _drifts(*thumbnails)
+    marks = Strokes(typical.detail, [each.detail for each in others]).marks()
+    fixtures = marks = None if marks is None else widened(marks, 3)
     if (surround := _surround(thumbnails, typical.detail.shape)) is not None:
         factor = typical.thumbnail.factor
         both = widened(surround, _SOFT_EDGE * factor) | (0 if marks is None else marks)
         # A bar's own edge is a mark. A planet's sky has none, and must not be taken for a bar.
-        edge = widened(surround, 1) > surround
-        is_barred = marks is not None and behind_marks and widened(marks, factor)[edge].mean() > 0.5
-        if is_barred or _hides_drift(both, *thumbnails):
-            return both
-    return marks if behind_marks else None
+        is_barred = marks is not None and widened(marks, factor)[widened(surround, 1) > surround].mean() > 0.5
+        if is_barred or _hides_drift(both, *(each.without(marks) for each in thumbnails)):
+            fixtures = both
+    if fixtures is None:
+        return None
+    # Land under clouds is sharp and steady too, but then more stands still than its sharp parts.
+    standing, drifting = areas(*(each.without(fixtures) for each in thumbnails))
+    return fixtures if standing < _STANDING * drifting else None
 
 
-def _drifts(typical: Thumbnail, *others: Thumbnail) -> bool:
-    matches = [typical.find_in(other) for other in others]
-    return _many([match.likeness > _NOT_CHANCE and np.hypot(*match.shift) > _DRIFT for match in matches])
-
-
-def _many(votes: Sequence[bool]) -> bool:
-    return sum(votes) >= max(2, 0.3 * len(votes))
+def areas(typical: Thumbnail, *others: Thumbnail) -> tuple[float, float]:
+    """The shares of the frame that clearly stand still, and that clearly go with the drift that is found."""
+    shifts = {other: shift for other in others if np.hypot(*(shift := typical.find_in(other).shift)) > _DRIFT}
+    if not _many(len(shifts), len(others)):  # a knock to the tripod is no drift
+        return 0, 0
+    unmoved, moved = np.zeros((2, *typical.grey.shape), np.float32)
+    for other, shift in shifts.items():
+        theirs, ours = overlap(other.grey.shape, np.rint(shift / typical.factor).astype(int), typical.grey.shape)
+        clear = typical.clear[ours] * other.clear[theirs]
+        unmoved[ours] += clear * (typical.grey[ours] - other.grey[ours]) ** 2
+        moved[ours] += clear * (typical.grey[ours] - other.grey[theirs]) ** 2
+    unmoved, moved = smooth(unmoved, 1), smooth(moved, 1)
+    return float(np.mean(moved > 8 * unmoved + 1e-6)), float(np.mean(unmoved > 2 * moved + 1e-6))
 
 
 def _hides_drift(fixtures: np.ndarray, typical: Thumbnail, *others: Thumbnail) -> bool:
@@ -59,8 +61,12 @@ def _hides_drift(fixtures: np.ndarray, typical: Thumbnail, *others: Thumbnail) -
     for other in others:
         behind = other.without(fixtures)
         best, obvious = scene.find_in(behind), scene.match(behind, typical.find_in(other).shift)
-        misled.append(best.likeness > max(_ALIKE, obvious.likeness + 0.25))
-    return _many(misled)
+        misled.append(best.likeness > max(0.5, obvious.likeness + 0.25))
+    return _many(sum(misled), len(others))
+
+
+def _many(count: int, among: int) -> bool:
+    return count >= max(2, 0.3 * among)
 
 
 def _surround(thumbnails: Sequence[Thumbnail], shape: tuple[int, ...]) -> np.ndarray | None:
@@ -74,9 +80,3 @@ def _surround(thumbnails: Sequence[Thumbnail], shape: tuple[int, ...]) -> np.nda
         return None
     factor = thumbnails[0].factor
     return outside.repeat(factor, 0).repeat(factor, 1)[: shape[0], : shape[1]]
-
-
-def _area(thumbnail: Thumbnail) -> float:
-    """Over how many of the frame's pixels its structure is spread."""
-    energy = smooth(thumbnail.structure**2, 2).astype(float)
-    return thumbnail.factor**2 * energy.sum() ** 2 / (np.sum(energy**2) + 1e-60)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from unsmear.restoration.drift import Thumbnail, overlap, smooth
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.overlay import find_marks, finest_detail, widened
+from unsmear.restoration.overlay import Strokes, finest_detail, widened
 from unsmear.restoration.registration import (
     STEP,
     Reference,
@@ -45,6 +45,7 @@ _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
 _FAVOUR = 4  # less than in a stack, where samples tell how much the frames vary
+_BAR = 0.03  # of the brightest
 _TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
 
 
@@ -61,8 +62,9 @@ class _Tracked:
 class _Bent:
     """A frame in the scene's mean geometry, on a canvas that overhangs it and lies on whole cells of the scene."""
 
-    original: np.ndarray  # moved only by whole pixels, to where a steady camera would have had it
-    marks: np.ndarray | None  # of that
+    source: np.ndarray
+    shake: np.ndarray  # the whole pixels from there to where a steady camera would have had it
+    clock: np.ndarray | None  # the source's mask of a burnt-in one
     image: Tensor  # (C, H, W)
     cells: np.ndarray
     weight: np.ndarray  # of each cell
@@ -81,7 +83,11 @@ def still_shimmer(frames: Iterable[Tensor]) -> Iterator[Tensor]:
 
 def shimmers(frames: Sequence[Tensor]) -> bool:
     """Whether most of the scene trembles over three successive frames, each part in its own way."""
-    before, guide, after = (guide_of(interleaved(frame)) for frame in frames)
+    guides = [guide_of(interleaved(frame)) for frame in frames]
+    x, y, width, height = cv2.boundingRect((guides[1] > _BAR * guides[1].max()).astype(np.uint8))
+    if not width:
+        return False
+    before, guide, after = (each[y : y + height, x : x + width] for each in guides)  # a bar's edge never trembles
     reference = Reference(guide)
     jerk = (reference.flow_to(before) + reference.flow_to(after)) * STEP  # steady motion cancels
     jerk = smooth(jerk, 1) - smooth(jerk, 6)  # and so does the camera's shake
@@ -157,11 +163,10 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     flow = reference.flow_to(guide)
     bent = bend(image, enlarged(flow * STEP, shape))
     mean = _cells(reference.guide, _CELL // STEP)
-    marks = find_marks(frame.detail, [near.detail for distance, near in window.items() if abs(distance) > 1])
-    shake = np.rint(frame.position - steady).astype(int)
     return _Bent(
-        original=cut(frame.image, shake, frame.image.shape),
-        marks=None if marks is None else cut(marks, shake, marks.shape),
+        source=frame.image,
+        shake=np.rint(frame.position - steady).astype(int),
+        clock=Strokes(frame.detail, [near.detail for distance, near in window.items() if abs(distance) > 1]).clock(),
         image=planes(bent),
         cells=_cells(bent, _CELL),
         weight=_cells(cover * Luck(reference.guide, _FAVOUR)(bend(guide, flow)), _CELL // STEP),
@@ -194,16 +199,18 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
         _within(total, ours).addcmul_(_within(near.image, theirs), _within(_at_full_size(weight), ours))
     total /= _at_full_size(weights)
 
-    size = frame.original.shape[:2]
+    size = frame.source.shape[:2]
     merged = moved_planes(total, frame.inset, size)
-    # Bending distorts a moving thing, since the mean does not show it. So it is taken from the original.
+    # Bending distorts a moving thing, since the mean does not show it. So it is taken from the source.
     support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
     at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
     at_rest = cut(at_rest, np.rint(frame.inset).astype(int), size)
-    # So is a caption: averaging would blend a clock's digits, and leave the strokes that only its neighbours have.
-    if marks := [near.marks for near in window.values() if near.marks is not None]:
-        at_rest = at_rest * (1 - smooth(widened(np.bitwise_or.reduce(marks), 4).astype(np.float32), 1))
-    return planes(frame.original).lerp_(merged, torch.from_numpy(at_rest)).clamp_(0, 1)
+    stilled = planes(cut(frame.source, frame.shake, size)).lerp_(merged, torch.from_numpy(at_rest))
+    # So is a clock, whose digits would blend, and wherever a neighbour has a stroke of it.
+    if clocks := [near.clock for near in window.values() if near.clock is not None]:
+        share = smooth(widened(np.bitwise_or.reduce(clocks), 4).astype(np.float32), 1)
+        stilled.lerp_(planes(frame.source), torch.from_numpy(share))
+    return stilled.clamp_(0, 1)
 
 
 def _tolerance(cells: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
 from unsmear.restoration.drift import Match, Thumbnail, overlap, smooth
-from unsmear.restoration.fixtures import Sample, find_fixtures
+from unsmear.restoration.fixtures import Sample, areas, find_fixtures
 from unsmear.restoration.overlay import finest_detail
 from unsmear.restoration.registration import STEP, coverage_around, cut, detail, guide_of
 
@@ -111,6 +111,9 @@ def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float, np.ndarray | N
     if (fixtures := find_fixtures(samples[best], [samples[index] for index in peers if index != best])) is not None:
         lit = {index: lit[index].without(fixtures) for index in peers}
         best, likeness = _most_alike(lit, shapes)
+    standing, drifting = areas(lit[best], *(lit[index] for index in peers))
+    if standing > max(0.25, drifting):
+        burst.warnings["it follows something that moves, so what stood still may be a smear"] = None
     [(_, frame)] = burst.read({best})
     return frame, lit[best], likeness, fixtures
 
