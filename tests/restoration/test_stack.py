@@ -213,12 +213,12 @@ def test_a_car_does_not_drag_a_sharp_steady_scene_along(photo):
 
 
 def test_land_under_drifting_clouds_is_not_taken_for_a_caption(photo):
-    clouds = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 0.5, (160, 320, 1)), (0, 0), 5)[..., None] + 0.6
+    clouds = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 1, (160, 320, 1)), (0, 0), 5)[..., None] + 0.6
     frames = [clouds[:, 6 * step :][:, :200].repeat(3, 2).astype("f") for step in range(13)]
     for frame in frames:
         frame[120:] = photo[250:290, 300:500] / 255
         frame[120:, 60:100], frame[120:, 100:140] = 0.1, 0.5  # walls
-    assert psnr(unsmear.stack(frames, restore=False)[130:], frames[0][130:]) > 30
+    assert psnr(unsmear.stack(frames, restore=False)[130:], frames[0][130:]) > 40
 
 
 def test_following_a_vehicle_through_a_still_scene_is_told(photo):
