@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _SAMPLES = 2**18
+_BANDS_A_THREAD = 3  # fewer do not repay starting it
 
 
 def band_rows(images: Tensor, *others: Tensor) -> int:
@@ -40,7 +41,7 @@ def by_bands(pointwise: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
 
 def on_threads(work: Callable[[int], None], tops: range) -> None:
     """Work on each band, with as many threads as torch may use. In a loader's worker that is one."""
-    if (threads := min(len(tops), torch.get_num_threads())) == 1:
+    if (threads := min(len(tops) // _BANDS_A_THREAD, torch.get_num_threads())) <= 1:
         list(map(work, tops))
         return
     with ThreadPoolExecutor(threads) as pool:
