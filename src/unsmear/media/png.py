@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 from PIL.PngImagePlugin import putchunk
 
@@ -45,12 +44,16 @@ def read(path: Path) -> Picture:
         except (IndexError, zlib.error):  # as in a viewer, the samples do not depend on it
             losses.append(f"its {name.decode()} chunk is damaged and was left out")
     metadata = replace(metadata, records=tuple(records), losses=tuple(losses))
+    import imagecodecs  # only when needed: training on JPEGs does without it
+
     picture = Picture.from_array(imagecodecs.png_decode(data), metadata)
     depth, palette = header[24], header[25] == 3
     return from_palette(picture) if palette or depth < 8 else picture
 
 
 def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata) -> None:
+    import imagecodecs
+
     # Run-length coding after Paeth's filter packs photographs as tightly as zlib's default, several times faster.
     data = imagecodecs.png_encode(
         samples, 1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.PAETH

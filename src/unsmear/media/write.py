@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 
 from unsmear.errors import UnsmearError, UsageError
@@ -49,6 +48,8 @@ def encode(picture: Picture, file: BinaryIO, format: str, quality: int | None = 
         case "TIFF":
             tiff.write(file, samples, metadata, colours)
         case "BMP":  # Pillow would write alpha where readers ignore it
+            import imagecodecs
+
             ppm = round(metadata.dpi[0] / METRES_PER_INCH) if metadata.dpi else None
             file.write(imagecodecs.bmp_encode(samples, ppm=ppm))
     return losses
