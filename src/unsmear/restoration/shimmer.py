@@ -33,8 +33,10 @@ from unsmear.restoration.registration import (
     moved_planes,
     planes,
 )
+from unsmear.restoration.streams import in_parallel
 
 T = TypeVar("T")
+_Views = tuple[Thumbnail, np.ndarray, np.ndarray, np.ndarray]
 
 REACH = 8  # neighbours on each side of a frame
 _CELL = 4  # pixels to a side of the cells in which frames are compared
@@ -74,11 +76,14 @@ class _Bent:
     inset: np.ndarray  # where on the canvas the output begins, in pixels
 
 
-def still_shimmer(frames: Iterable[Tensor]) -> Iterator[Tensor]:
-    """Float32 (C, H, W) CPU frames to as many of the same, lazily. It reads 2 × `REACH` frames ahead."""
-    for _, shot in groupby(_track(frames), lambda frame: frame.shot):
-        bent = (_register(*window) for window in _windows(shot))
-        yield from (_merge(*window) for window in _windows(bent))
+def still_shimmer(frames: Iterable[Tensor], threads: int = 1) -> Iterator[Tensor]:
+    """Float32 (C, H, W) CPU frames to as many of the same, lazily.
+
+    It reads 2 × `REACH` frames ahead. Each of its three stages may work on `threads` more, with the same result.
+    """
+    for _, shot in groupby(_track(in_parallel(_views, frames, threads)), lambda frame: frame.shot):
+        bent = in_parallel(lambda window: _register(*window), _windows(shot), threads)
+        yield from in_parallel(lambda window: _merge(*window), _windows(bent), threads)
 
 
 def shimmers(frames: Sequence[Tensor]) -> bool:
@@ -96,13 +101,16 @@ def shimmers(frames: Sequence[Tensor]) -> bool:
     return bool(np.quantile(at_edges, 0.3) > _TREMBLE)
 
 
-def _track(frames: Iterable[Tensor]) -> Iterator[_Tracked]:
+def _views(frame: Tensor) -> _Views:
+    image = interleaved(frame)
+    return Thumbnail(image), image, guide_of(image), finest_detail(image)
+
+
+def _track(frames: Iterable[_Views]) -> Iterator[_Tracked]:
     """Follow the camera against a key frame, since errors from each frame to the next would add up."""
     key = previous = None
     shot, key_likeness, key_position, position = 0, 0.0, np.zeros(2), np.zeros(2)
-    for frame in frames:
-        image = interleaved(frame)
-        thumbnail = Thumbnail(image)
+    for thumbnail, image, guide, finest in frames:
         key, previous = key or thumbnail, previous or thumbnail
         match = key.find_in(thumbnail)
         if key is previous or match.shown < 0.8 or match.likeness < 0.8 * key_likeness:
@@ -112,7 +120,7 @@ def _track(frames: Iterable[Tensor]) -> Iterator[_Tracked]:
         if match.likeness < _CUT or match.shown < _CUT:
             shot, key, position = shot + 1, thumbnail, np.zeros(2)
         previous = thumbnail
-        yield _Tracked(shot, image, guide_of(image), finest_detail(image), position)
+        yield _Tracked(shot, image, guide, finest, position)
 
 
 def _windows(items: Iterable[T]) -> Iterator[tuple[T, dict[int, T]]]:

@@ -1,11 +1,37 @@
-"""Keeping a stream's inputs beside the results of a step that reads ahead."""
+"""Steps that read ahead in a stream."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import torch
 
 Input = TypeVar("Input")
 Result = TypeVar("Result")
+
+
+def in_parallel(step: Callable[[Input], Result], inputs: Iterable[Input], threads: int) -> Iterator[Result]:
+    """`map`, with so many inputs under way at once. Each has one of torch's threads, and OpenCV frees the GIL."""
+    if threads <= 1:
+        yield from map(step, inputs)
+        return
+    usual, under_way = torch.get_num_threads(), deque[Future[Result]]()
+    try:
+        with ThreadPoolExecutor(threads, initializer=use_one_thread) as pool:
+            for each in inputs:
+                under_way.append(pool.submit(step, each))
+                if len(under_way) > threads:
+                    yield under_way.popleft().result()
+            while under_way:
+                yield under_way.popleft().result()
+    finally:
+        torch.set_num_threads(usual)  # threads that start later take the last number that was set
+
+
+def use_one_thread() -> None:
+    torch.get_num_threads()  # a thread's first call into torch would otherwise undo the next line
+    torch.set_num_threads(1)
 
 
 def with_results(

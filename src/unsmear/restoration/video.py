@@ -1,6 +1,7 @@
 """Restoring a clip frame by frame, with one choice of model and scale, so that the result does not flicker."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,9 +12,10 @@ from unsmear.restoration.drift import smooth
 from unsmear.restoration.reuse import restore_sparingly
 from unsmear.restoration.shimmer import still_shimmer
 from unsmear.restoration.still import Restorer
-from unsmear.restoration.streams import with_results
+from unsmear.restoration.streams import in_parallel, with_results
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
+_MOST_THREADS = 8  # each holds frames of its own
 _NEWEST = 0.3  # the newest result's share where the input is at rest
 
 
@@ -21,16 +23,22 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
     """Float32 (C, H, W) CPU frames to as many restored ones, lazily. `restorer` must be `held`."""
     if restorer.strength == 0:
         return iter(frames)
+    threads, device = min(_MOST_THREADS, torch.get_num_threads() // 2), restorer.tiler.device.type
     if shimmering:
-        frames = still_shimmer(frames) if restorer.strength == 1 else _partly_stilled(frames, restorer.strength)
+        frames = _stilled(frames, restorer.strength, threads)
     # Elsewhere, finding what can be reused would take longer than the network.
-    if shimmering and restorer.tiler.device.type == "cpu":
+    if shimmering and device == "cpu":
         return _without_flicker(restore_sparingly(frames, restorer))
-    return _without_flicker((frame, restorer(frame[None])[0].contiguous()) for frame in frames)
+
+    def restore(frame: Tensor) -> tuple[Tensor, Tensor]:
+        return frame, restorer(frame[None])[0].contiguous()
+
+    return _without_flicker(in_parallel(restore, frames, threads // 2 if device == "cuda" else 1))
 
 
-def _partly_stilled(frames: Iterable[Tensor], strength: float) -> Iterator[Tensor]:
-    return (frame.lerp(stilled, strength) for frame, stilled in with_results(frames, still_shimmer))
+def _stilled(frames: Iterable[Tensor], strength: float, threads: int) -> Iterator[Tensor]:
+    still = partial(still_shimmer, threads=threads)
+    return still(frames) if strength == 1 else (old.lerp(new, strength) for old, new in with_results(frames, still))
 
 
 def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
