@@ -32,7 +32,7 @@ def losses(trainer, batch):
     [("motion", "loss"), ("turbulence", "loss"), ("vardiff", "lpips"), ("at-vardiff", "diff"), ("simple-ddpm", "loss")],
 )
 def test_each_recipe_lowers_its_loss(pictures, name, term):
-    trainer, batch = start(name, pictures)
+    trainer, batch = start(name, pictures, lettering=0)
     before = losses(trainer, batch)
     # DistributedDataParallel needs a gradient for every weight that is trained.
     torch.autograd.grad(before["loss"], [weight for weight in trainer.objective.parameters() if weight.requires_grad])

@@ -27,10 +27,14 @@ class Streamed:
 
     def __call__(self, images: Tensor, seeds: Sequence[int]) -> Degraded:
         sample = self.distribution(images, seeds)
-        coded = sample.degraded.clone()
+        return Degraded(self.code(sample.degraded, seeds), sample.degraded, sample.parameters)
+
+    def code(self, pictures: Tensor, seeds: Sequence[int]) -> Tensor:
+        """The codec alone, on its share of pictures that are degraded already."""
+        coded = pictures.clone()
         for row in Dice(seeds, "streamed").chance(self.share).nonzero()[:, 0].tolist():
             coded[row] = self._coded(coded[row, None].cpu(), Dice([seeds[row]], "codec"))[0]
-        return Degraded(coded, sample.degraded, sample.parameters)
+        return coded
 
     def _coded(self, picture: Tensor, dice: Dice) -> Tensor:
         """A (1, 3, H, W) picture as the last of a few frames that ripple about it, each with noise of its own."""

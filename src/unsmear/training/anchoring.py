@@ -23,6 +23,7 @@ def anchor_labels(parameters: dict[str, Any]) -> list[float]:
 
 
 class AnchoredObjective(RestorerObjective):
+    replayable = False
     own_frozen_parts = ("anchor",)
 
     def __init__(self, start: Model | None, width: float, fidelity: Fidelity) -> None:

@@ -2,102 +2,74 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
-from unsmear.data.crops import Crops, deepened, turned
-from unsmear.data.lettering import draw_sign, mounted
-from unsmear.data.triples import cut_triple
 from unsmear.errors import UnsmearError
-from unsmear.physics.seeds import derive
+from unsmear.restoration.streams import use_one_thread
+from unsmear.training.cutting import Cut, Cutter, Share, as_pictures
 from unsmear.training.objective import Batch
 from unsmear.training.recipe import Recipe
 from unsmear.training.sources import Sources
 
-_CACHE_BYTES = 4 * 2**30  # shared out among a process's loaders
-_UPRIGHT, _MOUNTED = 0.85, 0.6  # shares of the signs
-_GPU_CHUNK = 8  # steps whose crops are degraded together, to spread the cost of launching the simulator's kernels
+_CACHE_BYTES, _LOADER_CACHE_BYTES = 4 * 2**30, 600 * 2**20
+_MOST_LOADERS = 14
+_GPU_CHUNK_PIXELS = 2**25  # degraded together, to spread the cost of launching the simulator's kernels
+_GPU_CHUNK_STEPS = 24
+_WHOLE = Share()
 
-
-@dataclass(frozen=True)
-class Share:
-    """One process's part of every batch."""
-
-    rank: int = 0
-    processes: int = 1
-
-
-@dataclass(frozen=True)
-class _Cut:
-    """One step's crops as (n, side, side, C) uint16, not yet degraded. Crops with a condition are float32."""
-
-    pairs: list[Tensor]
-    sharp: list[Tensor]
-    seeds: list[int]  # of the sharp crops
-    signs: list[bool]  # whether each of those was drawn
-
-
-class _Cutter(Dataset):
-    def __init__(self, recipe: Recipe, sources: Sources, seed: int, share: Share, cache_bytes: int) -> None:
-        self.recipe, self.sources, self.seed, self.share = recipe, sources, seed, share
-        self.crops = Crops(cache_bytes)
-
-    def __getitem__(self, step: int) -> _Cut | UnsmearError:
-        try:
-            return self._cut(step)
-        except UnsmearError as error:  # raised from a worker, it would arrive wrapped in a traceback
-            return error
-
-    def _cut(self, step: int) -> _Cut:
-        recipe, sources = self.recipe.at(step), self.sources
-        side = recipe.crop + 2 * recipe.margin
-        pairs, sharp, seeds, signs = [], [], [], []
-        for row in range(self.share.rank, recipe.batch, self.share.processes):
-            rng = np.random.default_rng(seed := derive(self.seed, "crop", step, row))
-            if sources.pairs and (not sources.sharp or rng.random() < recipe.pair_share):
-                pair = sources.draw_pair(rng)
-                if recipe.reblurs:
-                    pairs.append(cut_triple(self.crops, pair, sources.conditions[pair], recipe.crop, rng))
-                else:
-                    pairs.append(turned(self.crops.pair(pair, recipe.crop, rng), rng))
-                continue
-            signs.append(rng.random() < recipe.lettering)
-            sharp.append(self._sign(side, rng) if signs[-1] else self._photograph(side, rng))
-            seeds.append(seed)
-        return _Cut(_stacked(pairs), _stacked(sharp), seeds, signs)
-
-    def _photograph(self, side: int, rng: np.random.Generator) -> np.ndarray:
-        path = self.sources.sharp[rng.integers(len(self.sources.sharp))].path
-        return turned(self.crops.sharp(path, side, self.recipe.zoom, rng), rng)
-
-    def _sign(self, side: int, rng: np.random.Generator) -> np.ndarray:
-        sign = deepened(draw_sign(rng, side))
-        sign = sign if rng.random() < _UPRIGHT else turned(sign, rng)
-        return mounted(sign, self._photograph(side, rng), rng) if rng.random() < _MOUNTED else sign
+Chunk = list[tuple[Batch, Tensor]]  # batches, each with a (B,) mask of its signs
 
 
 def batches(
-    recipe: Recipe, sources: Sources, seed: int, device: torch.device, first: int = 0, share: Share = Share()
+    recipe: Recipe, sources: Sources, seed: int, device: torch.device, first: int = 0, share: Share = _WHOLE
 ) -> Iterator[Batch]:
     """This process's batches from step `first` on, without end."""
-    on_cpu = device.type == "cpu"  # there, loaders would only take cores from the network
-    workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // share.processes)
-    chunk = 1 if on_cpu else _GPU_CHUNK
-    cutter = _Cutter(recipe, sources, seed, share, _CACHE_BYTES // max(1, workers))
-    first, shown = divmod(first, recipe.repeats)
-    cuts = iter(DataLoader(cutter, None, sampler=count(first), num_workers=workers, generator=torch.Generator()))
-    while True:
-        for batch in _degrade(recipe, list(islice(cuts, chunk)), device):
-            yield from [batch] * (recipe.repeats - shown)
-            shown = 0
+    on_cpu, on_cuda = device.type == "cpu", device.type == "cuda"
+    # On the CPU, loaders would only take cores from the network.
+    loaders = 0 if on_cpu else min(_MOST_LOADERS, (os.cpu_count() or 1) // share.processes)
+    pixels = recipe.batch * (recipe.crop + 2 * recipe.margin) ** 2
+    together = 1 if on_cpu else min(_GPU_CHUNK_STEPS, max(1, _GPU_CHUNK_PIXELS // pixels))
+    turns = 1 if on_cpu else recipe.turns
+    cutter = Cutter(recipe, sources, seed, share, _LOADER_CACHE_BYTES if loaders else _CACHE_BYTES)
+    first, shown = divmod(first // turns, recipe.repeats)
+    cuts = iter(
+        DataLoader(
+            cutter, None, sampler=count(first), num_workers=loaders, pin_memory=on_cuda, generator=torch.Generator()
+        )
+    )
+    chunks = (list(_degrade(recipe, list(islice(cuts, together)), device)) for _ in count())
+    for chunk in _made_meanwhile(chunks, device) if on_cuda else chunks:
+        for turn in range(turns):
+            for batch, signs in chunk:
+                yield from [_turned(batch, signs, turn) if turn else batch] * (recipe.repeats - shown)
+                shown = 0
 
 
-def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator[Batch]:
+def _made_meanwhile(chunks: Iterator[Chunk], device: torch.device) -> Iterator[Chunk]:
+    """Make each chunk while the last is learned from, on a stream of its own: the simulators often wait for theirs."""
+    learning, simulating = torch.cuda.current_stream(device), torch.cuda.Stream(device, priority=-1)
+
+    def make() -> Chunk:
+        with torch.cuda.stream(simulating):
+            chunk = next(chunks)
+        simulating.synchronize()
+        for part in (part for batch, signs in chunk for part in (signs, *vars(batch).values()) if part.is_cuda):
+            part.record_stream(learning)
+        return chunk
+
+    with ThreadPoolExecutor(1, initializer=use_one_thread) as pool:  # the loaders have the cores
+        coming = pool.submit(make)
+        while True:
+            chunk, coming = coming.result(), pool.submit(make)
+            yield chunk
+
+
+def _degrade(recipe: Recipe, cuts: list[Cut], device: torch.device) -> Iterator[tuple[Batch, Tensor]]:
     for cut in cuts:
         if isinstance(cut, UnsmearError):
             raise cut
@@ -105,24 +77,28 @@ def _degrade(recipe: Recipe, cuts: list[_Cut], device: torch.device) -> Iterator
     parameters = []
     if seeds := [seed for cut in cuts for seed in cut.seeds]:
         assert recipe.distribution
-        sample = recipe.distribution(torch.cat([_pictures(x, device) for cut in cuts for x in cut.sharp]), seeds)
-        inner = slice(recipe.margin, recipe.margin + recipe.crop)
-        made = torch.cat([sample.degraded[..., inner, inner], sample.target[..., inner, inner]], 1)
-        signs = (sign for cut in cuts for sign in cut.signs)
-        parameters = [each | {"sign": sign} for each, sign in zip(sample.parameters, signs, strict=True)]
+        sample = recipe.distribution(torch.cat([as_pictures(x, device) for cut in cuts for x in cut.sharp]), seeds)
+        made = torch.cat([recipe.without_margin(sample.degraded), recipe.without_margin(sample.target)], 1)
+        parameters = sample.parameters
     drawn = iter(parameters)
     for cut, simulated in zip(cuts, made.split([len(cut.seeds) for cut in cuts]), strict=True):
-        both = torch.cat([x for x in (simulated, *(_pictures(x, device) for x in cut.pairs)) if len(x)])
-        labels = [recipe.labels(next(drawn) if row < len(simulated) else {}) for row in range(len(both))]
-        degraded, target, *field = (x.contiguous(memory_format=torch.channels_last) for x in both.split(3, 1))
-        yield Batch(degraded, target, torch.tensor(labels).to(device, non_blocking=True), *field)
+        both = torch.cat([x for x in (simulated, *(as_pictures(x, device) for x in cut.pairs)) if len(x)])
+        rows = [next(drawn) | {"sign": sign} for sign in cut.signs] + cut.parameters
+        labels = torch.tensor([recipe.labels(each) for each in rows]).to(device, non_blocking=True)
+        degraded, target, *field = (_channels_last(x) for x in both.split(3, 1))
+        signs = torch.tensor([each.get("sign", False) for each in rows]).to(device, non_blocking=True)
+        yield Batch(degraded, target, labels, *field), signs
 
 
-def _stacked(crops: list[np.ndarray]) -> list[Tensor]:
-    """One tensor, which crosses from a worker in shared memory, or none."""
-    return [torch.from_numpy(np.stack(crops))] if crops else []
+def _turned(batch: Batch, signs: Tensor, turn: int) -> Batch:
+    """Mirrored in a diagonal for an odd `turn`, and upside down from 2 on. Signs stay legible."""
+
+    def turned(pictures: Tensor) -> Tensor:
+        flipped = pictures.flip(2, 3) if turn > 1 else pictures
+        return _channels_last(torch.where(signs.view(-1, 1, 1, 1), pictures, flipped.mT if turn % 2 else flipped))
+
+    return Batch(turned(batch.degraded), turned(batch.target), batch.labels)
 
 
-def _pictures(crops: Tensor, device: torch.device) -> Tensor:
-    planes = crops.to(device).permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-    return planes if crops.is_floating_point() else planes / 65535
+def _channels_last(pictures: Tensor) -> Tensor:
+    return pictures.contiguous(memory_format=torch.channels_last)

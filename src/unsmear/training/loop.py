@@ -14,14 +14,15 @@ from torch.utils.tensorboard import SummaryWriter
 from unsmear.errors import UnsmearError, is_out_of_memory
 from unsmear.models.tiler import Progress
 from unsmear.models.weights import save
-from unsmear.training.batches import Share, batches
+from unsmear.training.batches import batches
 from unsmear.training.checkpoint import Settings, save_checkpoint
+from unsmear.training.cutting import Share
 from unsmear.training.sources import Sources
 from unsmear.training.trainer import Trainer
 from unsmear.training.validation import Validation
 
 MODEL = "model.safetensors"
-_GPU_STEPS_UNWATCHED = 20  # reading a loss makes the CPU wait for the GPU
+_GPU_STEPS_UNWATCHED = 100  # reading a loss makes the CPU wait for the GPU
 _VALIDATION_SHARE = 0.05  # of the time, at most
 
 

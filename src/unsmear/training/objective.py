@@ -31,6 +31,7 @@ class Objective(nn.Module):
 
     multiple: ClassVar[int] = 1  # of the crop's side
     validation_steps: ClassVar[int | None] = None
+    replayable: ClassVar[bool] = False  # every call runs the same kernels, and none reads a value on the CPU
     own_frozen_parts: ClassVar[tuple[str, ...]] = ()  # a checkpoint leaves out the others, which are pretrained
     model: Model
 
@@ -64,5 +65,6 @@ def charbonnier(error: Tensor) -> Tensor:
     return (error.float().square() + 1e-6).sqrt().mean()
 
 
+@torch.compiler.disable  # the compiler has no complex arithmetic
 def spectral_l1(error: Tensor) -> Tensor:
     return torch.view_as_real(torch.fft.rfft2(error.float(), norm="ortho")).abs().mean()

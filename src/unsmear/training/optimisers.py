@@ -31,8 +31,9 @@ class Muon(Optimizer):
             gradient = torch.stack([weight.grad for weight in weights]).flatten(2)
             momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(gradient)).lerp_(gradient, 0.05)
             update = _orthogonalised(gradient.lerp_(momentum, 0.95)).reshape(len(weights), *weights[0].shape)
+            update = update * (0.2 * max(gradient.shape[1:]) ** 0.5 * group["lr"])  # the rate may be a tensor
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, update.unbind(), alpha=-0.2 * group["lr"] * max(gradient.shape[1:]) ** 0.5)
+            torch._foreach_sub_(weights, update.unbind())
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
@@ -43,7 +44,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x.float()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from torch import Tensor
 from torch.optim import Optimizer
 
 from unsmear.data.sample import Distribution
@@ -39,9 +40,11 @@ class Recipe:
     margin: int = 32  # degraded with the crop and then cut off, so that blur enters from outside, as in a photograph
     zoom: tuple[float, float] = (1, 1)  # sharp pictures are resized by a factor in this range
     lettering: float = 0  # the share of sharp crops that are drawn signs
+    coded: float = 0  # the share of sharp crops that also pass through H.264, once they are degraded
     pair_share: float = 0.5  # of each batch, when there are both pairs and sharp pictures
     labels: Callable[[dict[str, Any]], list[float]] = no_labels  # from a sample's parameters, which a pair lacks
     repeats: int = 1  # steps that share a batch, for an objective that sees only a random part of it each time
+    turns: int = 1  # up to 4: a GPU is shown each batch so many ways round, since it learns faster than it simulates
     reblurs: bool = False  # learns from sharp to blurred, and needs each pair's condition
     phases: tuple[Phase, ...] = ()  # replace `crop` and `batch` as the steps go by
 
@@ -66,6 +69,10 @@ class Recipe:
         """The recipe with the crop and batch of this step's phase."""
         begun = [phase for phase in self.phases if step >= phase.start * self.steps]
         return replace(self, crop=begun[-1].crop, batch=begun[-1].batch) if begun else self
+
+    def without_margin(self, pictures: Tensor) -> Tensor:
+        inner = slice(self.margin, self.margin + self.crop)
+        return pictures[..., inner, inner]
 
     def rate_at(self, step: int, elapsed: float) -> float:
         """The learning rate after `step` steps, which are the share `elapsed` of the schedule."""

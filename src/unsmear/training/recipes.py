@@ -9,7 +9,7 @@ from unsmear.data import random_blur, random_motion, random_turbulence
 from unsmear.data.streaming import Streamed
 from unsmear.training.anchoring import AnchoredObjective, InvariantObjective, anchor_labels, invariant_labels
 from unsmear.training.estimation import EstimatorObjective, blur_labels
-from unsmear.training.fidelity import Fidelity, RestorerObjective
+from unsmear.training.fidelity import Fidelity, RestorerObjective, sign_labels
 from unsmear.training.id_blau_recipes import ID_BLAU_RECIPES
 from unsmear.training.judging import JudgeObjective, picture_labels
 from unsmear.training.optimisers import adam, muon_and_adam
@@ -41,6 +41,7 @@ MOTION = Recipe(
     crop=192,
     zoom=(0.4, 1.2),
     lettering=0.04,
+    turns=2,
     rate=1e-3,
     fine_tuning_rate=1e-4,
     warmup=300,
@@ -51,10 +52,13 @@ TURBULENCE = replace(
     MOTION,
     name="turbulence",
     kind="turbulence",
-    objective=partial(RestorerObjective, fidelity=_PERCEPTUAL),
+    objective=partial(RestorerObjective, fidelity=replace(_PERCEPTUAL, perceptual=0.3, spares_signs=True)),
     distribution=random_turbulence.WIDE,
+    labels=sign_labels,
     crop=160,
-    lettering=0.1,
+    lettering=0.2,
+    coded=0.08,
+    turns=4,
 )
 LETTERING = replace(
     TURBULENCE,
@@ -64,6 +68,7 @@ LETTERING = replace(
     labels=anchor_labels,
     margin=24,
     lettering=0.5,
+    coded=0,
     steps=5000,
     fine_tuning_rate=7e-5,
     start="turbulence",
@@ -91,6 +96,8 @@ VARDIFF = replace(
     optimisers=partial(muon_and_adam, boost=10),
     distribution=random_turbulence.FRAMES,
     lettering=0.05,
+    coded=0,
+    turns=1,
     labels=_blur_size,
     start="turbulence",
 )

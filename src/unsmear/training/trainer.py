@@ -1,6 +1,7 @@
 """The state of a run, and one step of it."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from unsmear.models.weights import build, load
 from unsmear.physics.seeds import derive
 from unsmear.training.objective import Batch
 from unsmear.training.recipe import Recipe
+from unsmear.training.replay import Replay
 
 
 class Trainer:
@@ -35,34 +37,42 @@ class Trainer:
             raise UsageError(f"crop must be a multiple of {self.objective.multiple}, not {recipe.crop}")
         make_channels_last(self.objective.to(accelerator.device))
         self.average = copy.deepcopy(self.objective.model).requires_grad_(False).eval()
+        self._weights: list[Tensor] = list(self.objective.model.parameters())
+        self._averages: list[Tensor] = list(self.average.parameters())
         self.optimisers = recipe.optimisers(self.objective)
         if state:
             self._load(state)
         self._forward = accelerator.prepare(self.objective)
+        self._take_step: Callable[[Batch, float], dict[str, Tensor]] = self._descend
         if accelerator.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-            if has_triton():  # Windows and old cards lack it; uncompiled, a small network is bound by kernel launches
-                self._forward = torch.compile(self._forward, mode="reduce-overhead")
+            if has_triton():  # Windows and old cards lack it
+                self._forward = torch.compile(self._forward)
+            if self.objective.replayable and not recipe.phases and accelerator.num_processes == 1:
+                self._take_step = Replay(self._descend, self.optimisers)
 
     def learn(self, batch: Batch, elapsed: float) -> dict[str, Tensor]:
         """Take one step, at the share `elapsed` of the schedule, and return its losses without waiting for them."""
         torch.manual_seed(derive(self.seed, "step", self.step, self.accelerator.process_index))
+        losses = self._take_step(batch, self.recipe.rate_at(self.step, elapsed))
+        self.step += 1
+        decay = min(self.recipe.ema, self.step / (self.step + 9))  # a young average must forget its random start
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averages, self._weights, 1 - decay)
+        return dict(zip(losses, torch.stack(list(losses.values())), strict=True))
+
+    def _descend(self, batch: Batch, rate: float | Tensor) -> dict[str, Tensor]:
         with fastest_precision(self.accelerator.device):
             losses = self._forward(batch)
         self.accelerator.backward(losses["loss"])
         if self.recipe.clip:
-            torch.nn.utils.clip_grad_norm_(self.objective.model.parameters(), self.recipe.clip)
-        rate = self.recipe.rate_at(self.step, elapsed)
+            torch.nn.utils.clip_grad_norm_(self._weights, self.recipe.clip)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group.get("boost", 1)
             optimiser.step()
             optimiser.zero_grad()
-        self.step += 1
-        decay = min(self.recipe.ema, self.step / (self.step + 9))  # a young average must forget its random start
-        with torch.no_grad():
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.objective.model.parameters()), 1 - decay)
-        return {name: loss.detach().float().clone() for name, loss in losses.items()}
+        return {name: loss.detach().float() for name, loss in losses.items()}
 
     def is_finite(self) -> bool:
         return all(parameter.isfinite().all() for parameter in self.objective.parameters())

@@ -18,7 +18,7 @@ _BATCH, _BATCHES = 8, 8
 class Validation:
     def __init__(self, trainer: Trainer, sources: Sources) -> None:
         self.trainer = trainer
-        recipe = replace(trainer.recipe, batch=min(_BATCH, trainer.recipe.batch), repeats=1)
+        recipe = replace(trainer.recipe, batch=min(_BATCH, trainer.recipe.batch), repeats=1, turns=1)
         self.batches = list(islice(batches(recipe, sources, -1, trainer.accelerator.device), _BATCHES))
 
     @torch.no_grad()

@@ -53,6 +53,7 @@ class ATVarDiffObjective(Objective):
     """L = L_diff + 0.1·L_vae + 0.1·L_adv + 0.5·L_degrad. Without the latent, L_diff alone: Simple-DDPM."""
 
     multiple = 8
+    replayable = True
     validation_steps = 20
     model: ATVarDiff
     betas: Tensor
@@ -100,5 +101,12 @@ class VarDiffObjective(FidelityObjective):
         # Three draws in four are the first step, which every sample takes; the rest cover the later ones, t ≥ 1/4.
         t = (0.25 + 3 * torch.rand(len(y), device=y.device)).clamp(max=1)
         x = bridge_state(batch.target, y, torch.randn_like(y), t, self.model.config["sigma"])
-        fidelity = self.compare(self.model.predict_clean(y, c, x, t), batch.target)
+
+        def predict(pictures: Tensor) -> Tensor:
+            """The flat colour, which comes last, takes the first step."""
+            flat_c = self.model.encoder(2 * pictures[-1:] - 1)[0].float()
+            flat = (flat_c, pictures[-1:], torch.ones_like(t[:1]))
+            return self.model.predict_clean(pictures, *map(torch.cat, zip((c, x, t), flat, strict=True)))
+
+        fidelity = self.compare(predict, batch)
         return latent | fidelity | {"loss": fidelity["loss"] + latent["loss"]}
