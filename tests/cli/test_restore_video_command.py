@@ -83,8 +83,6 @@ def test_a_clip_of_sharp_frames_is_stilled_only_if_it_shimmers(tmp_path, photo, 
 def test_only_turbulence_has_its_shimmer_stilled(tmp_path, monkeypatch, found, stilled):
     calls = []
     monkeypatch.setattr(still, "diagnose", lambda *_: Diagnosis(found, 4))
-    monkeypatch.setattr(
-        "unsmear.restoration.video.still_shimmer", lambda frames, **_: calls.append(frames) or frames
-    )
+    monkeypatch.setattr("unsmear.restoration.video.still_shimmer", lambda frames, **_: calls.append(frames) or frames)
     unsmear.restore(make_clip(tmp_path / "a.mp4", range(3)))
     assert bool(calls) == stilled

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
 import cv2
@@ -89,6 +90,13 @@ def test_steadying_does_not_lag_behind_motion(streaked):
 def test_shimmer_is_told_from_camera_shake(view):
     assert shimmers(tensors(through_air([view()] * 3)))
     assert not shimmers(tensors([view(200, 150), view(205, 147), view(201, 152)]))
+
+
+def test_threads_change_neither_the_frames_nor_torchs_own_number(view):
+    frames, usual = [*through_air([view()] * 7), *through_air([1 - view()[::-1]] * 3)], torch.get_num_threads()
+    np.testing.assert_allclose(*(arrays(still_shimmer(tensors(frames), threads)) for threads in (3, 1)), atol=1e-6)
+    with ThreadPoolExecutor() as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == usual
 
 
 def test_an_endless_clip_is_read_only_a_window_ahead(view):

@@ -42,6 +42,16 @@ def test_each_recipe_lowers_its_loss(pictures, name, term):
     assert (after[term] < 0.97 * before[term], after["loss"] < before["loss"]) == (True, True)
 
 
+def test_lpips_passes_over_signs(pictures):
+    trainer, batch = start("turbulence", pictures)
+    degraded = batch.target.index_copy(0, torch.tensor([2]), 1 - batch.target[2:3])
+
+    def lpips(*signs):
+        return losses(trainer, replace(batch, degraded=degraded, labels=torch.tensor(signs)[:, None]))["lpips"]
+
+    assert lpips(1, 0, 1, 1) < 1e-6 < 0.1 < lpips(1, 1, 0, 1)
+
+
 def test_at_vardiff_has_the_papers_weights_and_keeps_its_adversaries_apart(pictures):
     trainer, batch = start("at-vardiff", pictures)
     terms, parts = losses(trainer, batch), trainer.objective.latent_losses

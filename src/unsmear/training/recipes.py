@@ -93,7 +93,7 @@ VARDIFF = replace(
     TURBULENCE,
     name="vardiff",
     objective=partial(VarDiffObjective, fidelity=Fidelity(perceptual=2)),
-    optimisers=partial(muon_and_adam, boost=10),
+    optimisers=partial(muon_and_adam, boost=3),
     distribution=random_turbulence.FRAMES,
     lettering=0.05,
     coded=0,
