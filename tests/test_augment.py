@@ -171,3 +171,19 @@ def test_floats_far_outside_the_unit_range_are_refused_but_a_resizes_overshoot_i
     enlarged = v2.Resize(64, v2.InterpolationMode.BICUBIC)(picture)
     assert enlarged.max() > 1.1
     assert kind()(enlarged).max() <= 1
+
+
+def test_labels_follow_their_own_picture_however_many_there_are():
+    board = (torch.arange(64)[:, None] // 8 + torch.arange(64) // 8) % 2
+    one, batched = tv_tensors.Mask(board), tv_tensors.Mask(board.repeat(2, 1, 1))
+
+    def moved(labels):
+        torch.manual_seed(0)
+        return RandomTurbulence((5, 5))(torch.rand(2, 3, 64, 64), labels)[1]
+
+    expected = moved(batched)
+    assert not torch.equal(*expected)
+    assert all(torch.equal(each, expected) for each in moved({"kind": batched, "instance": batched.clone()}).values())
+    assert torch.equal(torch.stack(moved([one, one])), expected)
+    targets = moved([{"kind": one, "instance": one.clone()}] * 2)
+    assert torch.equal(torch.stack([target["instance"] for target in targets]), expected)

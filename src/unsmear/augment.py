@@ -7,14 +7,16 @@ gives every worker and epoch its own.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat, KeyPoints, Mask
@@ -43,13 +45,25 @@ class _RandomDegradation(v2.Transform, ABC):
         require("p", p, 0, 1)
         self.p = p
 
+    def forward(self, *inputs: Any) -> Any:
+        return self._run(inputs)[0]
+
     def with_parameters(self, *inputs: Any) -> tuple[Any, list[dict[str, Any]]]:
         """What a call returns, and what was drawn for each picture: `applied`, `seed` and the simulator's settings."""
-        leaves = tree_leaves(inputs)
-        with torch.random.fork_rng(devices=[]):
-            needed = self._needs_transform_list(leaves)
-            params = self.make_params([leaf for leaf, wanted in zip(leaves, needed, strict=True) if wanted])
-        return self(*inputs), records(**params["drawn"])
+        result, drawn = self._run(inputs)
+        return result, records(**drawn)
+
+    def _run(self, inputs: tuple) -> tuple[Any, _Columns]:
+        """As torchvision's `forward`, which does not tell `transform` where in the sample a label stands."""
+        leaves, structure = tree_flatten(sample := inputs if len(inputs) > 1 else inputs[0])
+        needed = self._needs_transform_list(leaves)
+        params = self.make_params(chosen := list(compress(leaves, needed)))
+        places = _places_in_lists(sample, chosen, len(params["drawn"]["seed"]))
+        results = [
+            self.transform(leaf, params | {"place": place}) if wanted else leaf
+            for leaf, wanted, place in zip(leaves, needed, places, strict=True)
+        ]
+        return tree_unflatten(results, structure), params["drawn"]
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         pictures = [each for each in flat_inputs if not isinstance(each, _LABELS)]
@@ -63,7 +77,7 @@ class _RandomDegradation(v2.Transform, ABC):
         size, seeds = v2.query_size(flat_inputs), torch.randint(2**53, (counts.pop(),))
         applied = Dice(seeds.tolist(), "applied").chance(self.p)
         drawn = {"applied": applied, "seed": seeds, **self._draw(seeds.tolist(), *size)}
-        return {"drawn": drawn, "size": size, "labels": [each for each in flat_inputs if isinstance(each, _LABELS)]}
+        return {"drawn": drawn, "size": size}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         if not params["drawn"]["applied"].any():
@@ -204,12 +218,25 @@ def _count(picture: Any) -> int:
     return math.prod(picture.shape[: -4 if isinstance(picture, tv_tensors.Video) else -3])
 
 
+def _places_in_lists(sample: Any, chosen: list[Any], count: int) -> Iterator[int | None]:
+    """For each leaf, its index in a list that has an entry for each of `count` pictures, if it stands in one."""
+    pictures = {id(each) for each in chosen if not isinstance(each, _LABELS)}
+
+    def is_such_a_list(node: Any) -> bool:
+        return isinstance(node, list | tuple) and len(node) == count and pictures.isdisjoint(map(id, tree_leaves(node)))
+
+    for node in tree_leaves(sample, is_such_a_list):
+        if is_such_a_list(node):
+            yield from (place for place, entry in enumerate(node) for _ in tree_leaves(entry))
+        else:
+            yield None
+
+
 def _owners(label: Any, params: dict[str, Any]) -> slice:
     """Which pictures of the batch a label belongs to."""
     count = len(params["drawn"]["seed"])
-    siblings = [id(each) for each in params["labels"] if type(each) is type(label)]
-    if count > 1 and len(siblings) == count:
-        return slice(index := siblings.index(id(label)), index + 1)
+    if (place := params.get("place")) is not None:
+        return slice(place, place + 1)
     if count == 1 or (label.ndim > 2 and len(label) == count):
         return slice(None)
     raise UsageError(f"a batch of {count} needs a list of {count} {type(label).__name__}, or that leading dimension")
