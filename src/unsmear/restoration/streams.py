@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -12,24 +13,32 @@ Result = TypeVar("Result")
 
 
 def in_parallel(step: Callable[[Input], Result], inputs: Iterable[Input], threads: int) -> Iterator[Result]:
-    """`map`, with so many inputs under way at once. Each has one of torch's threads, and OpenCV frees the GIL."""
+    """`map`, with so many inputs under way at once. Torch and OpenCV free the GIL."""
     if threads <= 1:
         yield from map(step, inputs)
         return
-    usual, under_way = torch.get_num_threads(), deque[Future[Result]]()
-    try:
-        with ThreadPoolExecutor(threads, initializer=use_one_thread) as pool:
-            for each in inputs:
-                under_way.append(pool.submit(step, each))
-                if len(under_way) > threads:
-                    yield under_way.popleft().result()
-            while under_way:
+    under_way = deque[Future[Result]]()
+    with lean_pool(threads) as pool:
+        for each in inputs:
+            under_way.append(pool.submit(step, each))
+            if len(under_way) > threads:
                 yield under_way.popleft().result()
+        while under_way:
+            yield under_way.popleft().result()
+
+
+@contextmanager
+def lean_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads in which torch starts no more of its own."""
+    usual = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(threads, initializer=_use_one_thread) as pool:
+            yield pool
     finally:
         torch.set_num_threads(usual)  # threads that start later take the last number that was set
 
 
-def use_one_thread() -> None:
+def _use_one_thread() -> None:
     torch.get_num_threads()  # a thread's first call into torch would otherwise undo the next line
     torch.set_num_threads(1)
 

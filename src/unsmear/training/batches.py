@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from unsmear.errors import UnsmearError
-from unsmear.restoration.streams import use_one_thread
+from unsmear.restoration.streams import lean_pool
 from unsmear.training.cutting import Cut, Cutter, Share, as_pictures
 from unsmear.training.objective import Batch
 from unsmear.training.recipe import Recipe
@@ -20,6 +20,8 @@ _CACHE_BYTES, _LOADER_CACHE_BYTES = 4 * 2**30, 600 * 2**20
 _MOST_LOADERS = 14
 _GPU_CHUNK_PIXELS = 2**25  # degraded together, to spread the cost of launching the simulator's kernels
 _GPU_CHUNK_STEPS = 24
+_SIMULATOR_BYTES, _SIMULATOR_SHARE = 260, 0.2  # the most that it takes for a pixel; of a GPU's memory
+_PIXELS_AT_ONCE = 2**22  # where the memory is shared with the system
 _WHOLE = Share()
 
 Chunk = list[tuple[Batch, Tensor]]  # batches, each with a (B,) mask of its signs
@@ -36,18 +38,16 @@ def batches(
     together = 1 if on_cpu else min(_GPU_CHUNK_STEPS, max(1, _GPU_CHUNK_PIXELS // pixels))
     turns = 1 if on_cpu else recipe.turns
     cutter = Cutter(recipe, sources, seed, share, _LOADER_CACHE_BYTES if loaders else _CACHE_BYTES)
-    first, shown = divmod(first // turns, recipe.repeats)
+    begun, shown = divmod(first, together * turns * recipe.repeats)
+    steps = count(begun * together)
     cuts = iter(
-        DataLoader(
-            cutter, None, sampler=count(first), num_workers=loaders, pin_memory=on_cuda, generator=torch.Generator()
-        )
+        DataLoader(cutter, None, sampler=steps, num_workers=loaders, pin_memory=on_cuda, generator=torch.Generator())
     )
     chunks = (list(_degrade(recipe, list(islice(cuts, together)), device)) for _ in count())
     for chunk in _made_meanwhile(chunks, device) if on_cuda else chunks:
-        for turn in range(turns):
-            for batch, signs in chunk:
-                yield from [_turned(batch, signs, turn) if turn else batch] * (recipe.repeats - shown)
-                shown = 0
+        views = (_turned(batch, signs, turn) if turn else batch for turn in range(turns) for batch, signs in chunk)
+        yield from islice((view for view in views for _ in range(recipe.repeats)), shown, None)
+        shown = 0
 
 
 def _made_meanwhile(chunks: Iterator[Chunk], device: torch.device) -> Iterator[Chunk]:
@@ -62,7 +62,8 @@ def _made_meanwhile(chunks: Iterator[Chunk], device: torch.device) -> Iterator[C
             part.record_stream(learning)
         return chunk
 
-    with ThreadPoolExecutor(1, initializer=use_one_thread) as pool:  # the loaders have the cores
+    with lean_pool(1) as pool:  # the loaders have the cores
+        pool.submit(torch.cuda.set_device, learning.device)  # a new thread is on the first GPU
         coming = pool.submit(make)
         while True:
             chunk, coming = coming.result(), pool.submit(make)
@@ -73,21 +74,35 @@ def _degrade(recipe: Recipe, cuts: list[Cut], device: torch.device) -> Iterator[
     for cut in cuts:
         if isinstance(cut, UnsmearError):
             raise cut
-    made = torch.empty(0, 6, recipe.crop, recipe.crop, device=device)
-    parameters = []
-    if seeds := [seed for cut in cuts for seed in cut.seeds]:
-        assert recipe.distribution
-        sample = recipe.distribution(torch.cat([as_pictures(x, device) for cut in cuts for x in cut.sharp]), seeds)
-        made = torch.cat([recipe.without_margin(sample.degraded), recipe.without_margin(sample.target)], 1)
-        parameters = sample.parameters
-    drawn = iter(parameters)
+    made, parameters = _simulate(recipe, cuts, device)
+    drawn, on_cuda = iter(parameters), device.type == "cuda"  # MPS could read a tensor after it was freed
     for cut, simulated in zip(cuts, made.split([len(cut.seeds) for cut in cuts]), strict=True):
         both = torch.cat([x for x in (simulated, *(as_pictures(x, device) for x in cut.pairs)) if len(x)])
         rows = [next(drawn) | {"sign": sign} for sign in cut.signs] + cut.parameters
-        labels = torch.tensor([recipe.labels(each) for each in rows]).to(device, non_blocking=True)
+        labels = torch.tensor([recipe.labels(each) for each in rows]).to(device, non_blocking=on_cuda)
         degraded, target, *field = (_channels_last(x) for x in both.split(3, 1))
-        signs = torch.tensor([each.get("sign", False) for each in rows]).to(device, non_blocking=True)
+        signs = torch.tensor([each.get("sign", False) for each in rows]).to(device, non_blocking=on_cuda)
         yield Batch(degraded, target, labels, *field), signs
+
+
+def _simulate(recipe: Recipe, cuts: list[Cut], device: torch.device) -> tuple[Tensor, list[dict[str, Any]]]:
+    """Degraded beside target for every sharp crop, as many at once as the device has room for, and what was drawn."""
+    made, parameters = [torch.empty(0, 6, recipe.crop, recipe.crop, device=device)], []
+    if seeds := [seed for cut in cuts for seed in cut.seeds]:
+        assert recipe.distribution
+        sharp = torch.cat([as_pictures(x, device) for cut in cuts for x in cut.sharp])
+        at_once = max(1, _room_in_pixels(device) // sharp[0, 0].numel())
+        for first in range(0, len(seeds), at_once):
+            sample = recipe.distribution(sharp[first : first + at_once], seeds[first : first + at_once])
+            made.append(torch.cat([recipe.without_margin(sample.degraded), recipe.without_margin(sample.target)], 1))
+            parameters += sample.parameters
+    return torch.cat(made), parameters
+
+
+def _room_in_pixels(device: torch.device) -> int:
+    if device.type != "cuda":
+        return _PIXELS_AT_ONCE
+    return int(torch.cuda.get_device_properties(device).total_memory * _SIMULATOR_SHARE / _SIMULATOR_BYTES)
 
 
 def _turned(batch: Batch, signs: Tensor, turn: int) -> Batch:

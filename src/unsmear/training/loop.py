@@ -22,7 +22,7 @@ from unsmear.training.trainer import Trainer
 from unsmear.training.validation import Validation
 
 MODEL = "model.safetensors"
-_GPU_STEPS_UNWATCHED = 100  # reading a loss makes the CPU wait for the GPU
+_GPU_STEPS_UNWATCHED, _SECONDS_UNWATCHED = 100, 1  # at most: reading a loss makes the CPU wait for the GPU
 _VALIDATION_SHARE = 0.05  # of the time, at most
 
 
@@ -63,7 +63,7 @@ class Loop:
         trainer, accelerator = self.trainer, self.trainer.accelerator
         share = Share(accelerator.process_index, accelerator.num_processes)
         stream = batches(trainer.recipe, self.training, trainer.seed, accelerator.device, trainer.step, share)
-        unwatched = 1 if accelerator.device.type == "cpu" else _GPU_STEPS_UNWATCHED
+        unwatched, most = 1, 1 if accelerator.device.type == "cpu" else _GPU_STEPS_UNWATCHED
         self.progress(done := self._done())
         if done == 1:
             self.say(f"the budget was spent at step {trainer.step}: a larger --steps or --minutes continues the run")
@@ -74,7 +74,9 @@ class Loop:
         while done < 1:
             steps = unwatched if self.settings.minutes else min(unwatched, self.last_step - trainer.step)
             losses = [trainer.learn(next(stream), self._elapsed()) for _ in range(steps)]
+            before = trainer.seconds
             means = self._agree(losses, time.monotonic() - began)
+            unwatched = min(most, 1 + int(steps * _SECONDS_UNWATCHED / max(trainer.seconds - before, 1e-3)))
             self.progress(self._done() - done)
             done = self._done()
             due = done == 1 or trainer.seconds - saved_at >= self.save_seconds

@@ -1,5 +1,6 @@
 """A whole training step as one CUDA graph. Otherwise a small network waits for Python to launch its kernels."""
 
+import gc
 from collections.abc import Callable, Sequence
 
 import torch
@@ -42,6 +43,7 @@ class Replay:
         return losses
 
     def _record(self, batch: Batch) -> None:
+        gc.collect()  # an earlier run's graph still holds its memory
         self._batch = Batch(*(part.clone() for part in vars(batch).values()))
         groups = [group for optimiser in self._optimisers for group in optimiser.param_groups]
         for group in groups:

@@ -1,6 +1,7 @@
 """The files that a run learns from, and those that it holds out."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,7 +14,8 @@ from unsmear.data.conditions import FOLDER, KEEP_APART, condition_name, find_con
 from unsmear.data.layouts import Contents, Pair, SharpPicture, find_pairs, source_scenes
 from unsmear.errors import UnsmearError, UsageError
 
-_HELD_OUT = 0.05
+_HELD_OUT = 0.05  # of the scenes
+_LARGEST_HELD_OUT = 0.25  # of the files: a folder of numbered photographs passes for one scene
 Item = TypeVar("Item", Pair, SharpPicture)
 
 
@@ -96,9 +98,11 @@ def _other_splits(folder: Path, contents: Contents) -> list[str]:
 
 def _split(items: list[Item]) -> tuple[list[Item], list[Item]]:
     """Hold out whole scenes, chosen by name alone so that every seed and every later run holds out the same."""
-    scenes = sorted({item.scene for item in items}, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
+    sizes = Counter(item.scene for item in items)
+    scenes = sorted(sizes, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
     if len(scenes) < 2:  # one clip: its last frames are the least like the rest
         cut = max(1, len(items) - max(1, round(_HELD_OUT * len(items))))
         return items[:cut], items[cut:]
-    held = set(scenes[: max(1, round(_HELD_OUT * len(scenes)))])
+    largest = max(_LARGEST_HELD_OUT * len(items), min(sizes.values()))
+    held = set([scene for scene in scenes if sizes[scene] <= largest][: max(1, round(_HELD_OUT * len(scenes)))])
     return [item for item in items if item.scene not in held], [item for item in items if item.scene in held]
