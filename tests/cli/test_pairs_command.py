@@ -134,3 +134,9 @@ def test_realblurs_test_conditions_are_never_borrowed(sharp, tmp_path):
     assert len(make_conditions(tmp_path / "RealBlur-J_ECC_ref", tmp_path / "fields", random=True)) == 2
     make_pairs(sharp, tmp_path / "out", conditions=tmp_path / "fields", variants=4)
     assert {entry["parameters"]["condition"] for entry in manifest(tmp_path / "out")} == {"scene000/blur_1.npy"}
+
+
+def test_sharp_pictures_without_a_blurred_partner_are_used_too(sharp, tmp_path):
+    shutil.copytree(sharp, tmp_path / "set/sharp")
+    shutil.copytree(sharp, tmp_path / "set/blur", ignore=shutil.ignore_patterns("a.*"))
+    assert make_pairs(tmp_path / "set", tmp_path / "out").made == 3

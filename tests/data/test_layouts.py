@@ -133,3 +133,20 @@ def test_blurred_pictures_are_never_taken_for_sharp_ones(tmp_path):
     touch(tmp_path, "blur/a.png", "sharp/b.png")
     contents = find_pairs(tmp_path, "train")
     assert (contents.pairs, contents.sharp, len(contents.unmatched)) == ([], [], 2)
+
+
+@pytest.mark.parametrize(("blur", "sharp"), [("blurry", "sharp"), ("set/lq", "set/gt"), ("source", "target")])
+def test_blurred_pictures_under_an_unknown_name_are_not_taken_for_sharp_ones(tmp_path, blur, sharp):
+    touch(tmp_path, *(f"{side}/{name}.png" for side in (blur, sharp) for name in "abc"))
+    with pytest.raises(UsageError, match=f"{blur} has the same file names"):
+        find_pairs(tmp_path, "train")
+    touch(tmp_path, *(f"{sharp}/{name}.png" for name in "defg"))  # now they look like chance
+    assert len(find_pairs(tmp_path, "train").sharp) == 10
+
+
+def test_the_blurred_half_of_pairs_is_not_taken_for_sharp_pictures(tmp_path):
+    touch(tmp_path, "input/a.png", "input/@eaDir/a.png/SYNOPHOTO_THUMB_M.jpg")
+    assert len(find_pairs(tmp_path / "input", "train").sharp) == 1
+    touch(tmp_path, "target/a.png")
+    with pytest.raises(UsageError, match="blurred half"):
+        find_pairs(tmp_path / "input", "train")

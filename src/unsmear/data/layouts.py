@@ -12,7 +12,7 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -58,6 +58,7 @@ class Contents:
     unmatched: list[Path]  # files that should have a partner and have none, or no single one
     held_out: int  # pairs, or sharp pictures, that belong to another split
     realblur: bool = False  # these pairs need aligning before they are scored
+    lone_sharp: list[Path] = field(default_factory=list)  # the sharp ones among `unmatched`
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,14 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     pairs = [Pair(blur.path, sharp.path, blur.name, _scene(sharp)) for blur, sharp in matches if blur.split in wanted]
     matched = {file.path for match in matches for file in match}
     alone = [file for file in files if file.path not in matched and file.split in wanted]
+    unmatched, lone_sharp = [f.path for f in alone if f.side], [f.path for f in alone if f.side == "sharp"]
     if matches:
         stems = {blur.path.stem for blur, _ in matches}  # a namesake elsewhere is some restorer's output, not a truth
         loose = [SharpPicture(f.path, _scene(f)) for f in alone if not f.side and f.path.stem not in stems]
-        return Contents(pairs, loose, [file.path for file in alone if file.side], len(matches) - len(pairs))
+        return Contents(pairs, loose, unmatched, len(matches) - len(pairs), lone_sharp=lone_sharp)
     if any(file.side == "blur" for file in alone):  # meant as pairs, though none match
-        return Contents([], [], [file.path for file in alone if file.side], 0)
+        return Contents([], [], unmatched, 0, lone_sharp=lone_sharp)
+    _refuse_blurred_as_sharp(folder, alone)
     return Contents([], [SharpPicture(file.path, _scene(file)) for file in alone], [], len(files) - len(alone))
 
 
@@ -135,6 +138,30 @@ def _classify(path: Path, folder: Path) -> _File | None:
         if parent in ("train", "test") and folder.joinpath(*above, "GT").is_dir():  # HIDE
             return _File(path, "blur", Path(*above, path.stem), relative.as_posix(), split)
     return _File(path, None, relative.with_suffix(""), relative.as_posix(), split)
+
+
+def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
+    """Where no pairs were found: `folder` may be their blurred half, or hold that half under an unknown name."""
+    own = folder.resolve()
+    if _side_of(own) == "blur" and "sharp" in map(_side_of, own.parent.iterdir()):
+        raise UsageError(f"{folder} holds the blurred half of pairs: name the folder above it")
+    truths = {file.key.parts for file in files if file.side == "sharp"}
+    namesakes = [
+        folder.joinpath(*parts[: depth + 1])
+        for parts in (file.key.parts for file in files if not file.side)
+        for depth in range(len(parts) - 1)
+        if parts[:depth] + parts[depth + 1 :] in truths
+    ]
+    if len(namesakes) > len(truths) / 2:
+        raise UsageError(
+            f"{namesakes[0]} has the same file names as the sharp folder beside it: "
+            "call it blur to make them pairs, or name the sharp folder alone"
+        )
+
+
+def _side_of(folder: Path) -> str | None:
+    found = _SIDE_FOLDER.fullmatch(folder.name.lower())
+    return _SIDES[found["side"]] if found else None
 
 
 def _match(files: list[_File]) -> list[tuple[_File, _File]]:

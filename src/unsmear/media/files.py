@@ -24,6 +24,7 @@ RAW_SUFFIXES = frozenset(
 )
 PICTURE_SUFFIXES = frozenset(WRITABLE) | HEIF_SUFFIXES | RAW_SUFFIXES
 UNREAD_SUFFIXES = frozenset({".avif", ".exr", ".gif", ".jp2", ".jxl", ".mpo", ".psd", ".3gp", ".mpg", ".wmv"})
+_SYNOLOGY_THUMBNAILS = "@eaDir"
 
 
 def natural_order(path: Path) -> list[list[str | int]]:
@@ -45,7 +46,8 @@ def find_pictures(
     found = []
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         above = {path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)}  # links can loop
-        folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above]
+        shown = (name for name in folders if name[0] != "." and name != _SYNOLOGY_THUMBNAILS)
+        folders[:] = [name for name in shown if Path(parent, name).resolve() not in above]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=lambda p: (natural_order(p), p))
 
