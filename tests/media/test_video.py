@@ -254,3 +254,18 @@ def test_sound_that_was_trimmed_away_stays_away(tmp_path):
     copy(tmp_path / "cut.mp4", tmp_path / "b.ts")
     assert len(decoded(tmp_path / "b.ts")) == 10
     assert 0 <= times(tmp_path / "b.ts")[0] - sound(tmp_path / "b.ts")[0][0] <= 0.1
+
+
+def test_the_container_that_is_advised_for_a_sound_holds_it(tmp_path):
+    source = make_clip(tmp_path / "in.mov", sound="pcm_alaw")
+    with pytest.raises(UnsmearError, match=r"pcm_alaw sound: name a \.mov file"):
+        copy(source, tmp_path / "out.mkv")
+    copy(source, tmp_path / "out.mov")
+    assert sound(tmp_path / "out.mov") == sound(source)
+
+
+def test_a_live_recording_s_frames_are_counted(tmp_path):
+    source = make_clip(tmp_path / "a.webm", range(23), codec="libvpx", sound=None, options={"live": "1"})
+    with av.open(source) as file:
+        assert file.duration is None
+    assert open_video(source).frame_count == 23

@@ -4,6 +4,7 @@ import math
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -57,7 +58,7 @@ class Video:
     stored_size: tuple[int, int]  # width and height before the turn
     rate: Fraction  # frames a second, on average
     time_base: Fraction
-    frame_count: int  # for showing progress: some containers only allow an estimate
+    frame_count: int  # some containers only allow an estimate
     pixel_format: str
     bits: int
     channels: int
@@ -130,7 +131,7 @@ def open_video(path: Path) -> Video:
             stored_size=(first.width, first.height),
             rate=rate,
             time_base=Fraction(stream.time_base),
-            frame_count=stream.frames or max(1, round((container.duration or 0) / 1e6 * rate)),
+            frame_count=stream.frames or round((container.duration or 0) / 1e6 * rate) or _count(path, stream.index),
             pixel_format=first.format.name,
             bits=bits(first.format),
             channels=1 if is_grey(first.format) else 3,
@@ -151,6 +152,17 @@ def open_container(path: Path) -> Any:
     except av.FFmpegError as error:
         unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
         raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
+
+
+def _count(path: Path, stream_index: int) -> int:
+    """A live recording's header gives no length."""
+    import av
+
+    packets = 0
+    with open_container(path) as container, suppress(av.FFmpegError):
+        for packet in container.demux(container.streams[stream_index]):
+            packets += packet.size > 0
+    return max(1, packets)
 
 
 def _decode(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from fractions import Fraction
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -205,9 +206,19 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
                 copy.disposition = stream.disposition
                 continue
             if stream.type == "audio":
-                raise UnsmearError(f"the output's container cannot hold its {codec} sound: name an .mkv file")
+                raise UnsmearError(f"the output's container cannot hold its {codec} sound{_advice(codec)}")
         losses.append(f"its {stream.type} track {stream.index} was left out")
     return _redirected(source, copies) if copies else [], losses
+
+
+def _advice(codec: str) -> str:
+    import av
+
+    for format, file in {"matroska": "an .mkv", "mov": "a .mov", "avi": "an .avi"}.items():
+        with av.open(BytesIO(), "w", format) as container:
+            if codec in container.supported_codecs:
+                return f": name {file} file"
+    return ""
 
 
 def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
