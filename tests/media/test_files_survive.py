@@ -395,6 +395,7 @@ def test_raw_becomes_an_upright_16_bit_tiff(tmp_path):
         (Base.CFARepeatPatternDim, "H", 2, (2, 2)),
         (33422, "B", 4, (0, 1, 1, 2)),
         (Base.AsShotNeutral, "2I", 3, (1, 1) * 3),
+        (Base.XMLPacket, "B", 0, XMP + b'<a tiff:Orientation="6"/>'),
     ]
     tifffile.imwrite(tmp_path / "a.DNG", mosaic, photometric="cfa", extratags=tags, metadata=None)
     target = restore(tmp_path / "a.DNG").target
@@ -402,6 +403,58 @@ def test_raw_becomes_an_upright_16_bit_tiff(tmp_path):
     assert (target.name, result.dtype, result.shape) == ("a.restored.tif", np.uint16, (96, 64, 3))
     assert (result[16, 32].argmax(), result[80, 32].argmax()) == (0, 2)
     assert (page.tags["Make"].value, page.tags["Orientation"].value, bool(page.iccprofile)) == ("Maker", 1, True)
+    assert page.tags["XMP"].value == XMP + b'<a tiff:Orientation="1"/>'
+
+
+@pytest.mark.parametrize(("green", "profile"), [((0.21, 0.71), "Adobe RGB (compatible)"), ((0.3, 0.6), None)])
+def test_a_camera_s_adobe_rgb_is_still_known_in_another_format(tmp_path, patch, green, profile):
+    exif = camera_exif()
+    exif[Base.PrimaryChromaticities] = (0.64, 0.33, *green, 0.15, 0.06)
+    Image.fromarray(patch).save(tmp_path / "a.jpg", exif=exif)
+    icc = Image.open(restore(tmp_path / "a.jpg", format="tif").target).info.get("icc_profile")
+    assert (icc and ImageCms.ImageCmsProfile(io.BytesIO(icc)).profile.profile_description) == profile
+
+
+@pytest.mark.parametrize(("name", "losses"), [(b"MotionPhoto_Data", 1), (b"Image_UTC_Data", 0)])
+def test_the_film_in_a_samsung_trailer_is_not_dropped_in_silence(tmp_path, patch, name, losses):
+    Image.fromarray(patch).save(path := tmp_path / "a.jpg")
+    path.write_bytes(path.read_bytes() + name + bytes(99) + b"SEFH" + bytes(24) + b"SEFT")
+    assert len(restore(path).losses) == losses
+
+
+def test_a_resolution_that_webp_cannot_hold_is_reported(tmp_path, patch):
+    Image.fromarray(patch).save(tmp_path / "a.png", dpi=(300, 300))
+    assert restore(tmp_path / "a.png", tmp_path / "a.webp").losses == ("WebP has no place for its resolution",)
+
+
+def test_24_bit_floats_stay_floats(tmp_path, patch):
+    grey = patch[..., 0] / np.float32(256)
+    tifffile.imwrite(path := tmp_path / "a.tif", grey, metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        page, packed = file.pages.first, imagecodecs.float24_encode(grey)
+        page.tags["BitsPerSample"].overwrite(24)
+        page.tags["StripByteCounts"].overwrite(len(packed))
+        file.filehandle.seek(page.dataoffsets[0])
+        file.filehandle.write(packed)
+    np.testing.assert_array_equal(read_picture(path).pixels[..., 0], grey)
+
+
+@pytest.mark.parametrize(("dtype", "white", "blank"), [(np.float32, 1, -9999), (np.uint8, 255, 0)])
+def test_a_map_s_blanks_stay_blank_and_spare_the_rest(tmp_path, streaked, dtype, white, blank):
+    whole = (streaked[200:328, 300:428, 0].clip(1) * (white / 255)).astype(dtype)
+    holed = np.where(np.arange(128)[:, None] < 20, blank, whole).astype(dtype)
+    tifffile.imwrite(tmp_path / "a.tif", holed, extratags=[(42113, "s", 0, str(blank))], metadata=None)
+    result = tifffile.imread(restore(tmp_path / "a.tif").target)
+    assert (result[:20] == blank).all()
+    assert abs(result[64:].astype(float) - expected(whole)[64:]).mean() < 0.01 * white
+
+
+@pytest.mark.parametrize("imagej", [True, False])
+def test_a_stack_with_one_directory_is_not_cut_to_its_first_frame(tmp_path, imagej):
+    frames = np.zeros((5, 20, 30), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", frames, imagej=imagej, truncate=True, photometric="minisblack")
+    [outcome] = unsmear.restore_files(tmp_path / "a.tif")
+    assert "holds 5 pictures" in outcome.error
 
 
 def _huge_png(path, picture):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL.ExifTags import IFD, Base
 
 from unsmear.media import directory
-from unsmear.media.directory import SHORT, Tags, numbers
+from unsmear.media.directory import RATIONAL, SHORT, Tags, numbers
 from unsmear.media.picture import Metadata, Picture
 
 PREFIX = b"Exif\0\0"
@@ -21,6 +21,7 @@ DESCRIPTIVE = frozenset(
     | {Base.DocumentName, Base.HostComputer}
 )
 UPRIGHT: Tags = {Base.Orientation: numbers(SHORT, 1)}
+_ADOBE_PRIMARIES = (0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 # EXIF 2.32, figure 12: (transpose, then mirror rows, mirror columns) makes stored samples upright.
 _TURNS = {1: "", 2: "x", 3: "xy", 4: "y", 5: "t", 6: "tx", 7: "txy", 8: "ty"}
 _UNDO = {6: 8, 8: 6}  # every other turn undoes itself
@@ -75,8 +76,20 @@ def without_turn(metadata: Metadata) -> Metadata:
     tags, dpi = parse(metadata.exif) | UPRIGHT, metadata.dpi
     if "t" in _TURNS[metadata.orientation]:
         tags, dpi = _transposed(tags), dpi and (dpi[1], dpi[0])
-    xmp = re.sub(rb"(tiff:Orientation(?:=[\"']|>))[2-8]", rb"\g<1>1", metadata.xmp)
-    return replace(metadata, orientation=1, exif=serialise(tags), xmp=xmp, dpi=dpi)
+    return replace(metadata, orientation=1, exif=serialise(tags), xmp=upright_xmp(metadata.xmp), dpi=dpi)
+
+
+def upright_xmp(xmp: bytes) -> bytes:
+    return re.sub(rb"(tiff:Orientation(?:=[\"']|>))[2-8]", rb"\g<1>1", xmp)
+
+
+def says_adobe_rgb(block: bytes) -> bool:
+    """Cameras embed no profile for it: DCF 2.0 has them state its primaries instead."""
+    stated = directory.read(BytesIO(block), {Base.PrimaryChromaticities}).get(Base.PrimaryChromaticities)
+    if not isinstance(stated, tuple) or stated[0] != RATIONAL or len(stated[1]) != 8 * len(_ADOBE_PRIMARIES):
+        return False
+    over, under = np.frombuffer(stated[1], "<u4").reshape(-1, 2).T
+    return np.allclose(over / under.clip(1), _ADOBE_PRIMARIES, atol=0.002)
 
 
 def _transposed(tags: Tags) -> Tags:

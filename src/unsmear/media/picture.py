@@ -26,6 +26,7 @@ class Metadata:
     compressed: bool = True  # TIFF only
     premultiplied: bool = False  # colours are already multiplied by alpha
     spare_channel: bool = False  # TIFF only: what stands as alpha is a mask or another band, not transparency
+    no_data: float | None = None  # GeoTIFF only: the sample value that marks where the map is blank
     losses: tuple[str, ...] = ()  # what reading could not keep
 
     def __post_init__(self) -> None:
@@ -64,11 +65,17 @@ class Picture:
 
     def tensor(self) -> Tensor:
         """The colour channels as float32 (C, H, W). Integer samples are mapped to [0, 1]."""
-        return to_tensor(self.pixels)
+        if self.metadata.no_data is None or self.pixels.dtype.kind != "f":
+            return to_tensor(self.pixels)
+        known = self.pixels != self.metadata.no_data  # a mark such as -9999 would flatten all the rest
+        return to_tensor(np.where(known, self.pixels, self.pixels[known].mean(dtype=float) if known.any() else 0))
 
     def with_tensor(self, image: Tensor) -> Self:
         """This picture with new colours, at the same depth and with the same alpha and metadata."""
-        return replace(self, pixels=to_samples(image, self.pixels.dtype))
+        pixels = to_samples(image, self.pixels.dtype)
+        if self.metadata.no_data is not None and pixels.shape == self.pixels.shape:
+            np.copyto(pixels, self.pixels, where=self.pixels == self.metadata.no_data)
+        return replace(self, pixels=pixels)
 
 
 def peak(dtype: np.dtype) -> int:

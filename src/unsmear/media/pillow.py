@@ -1,7 +1,6 @@
 """Pillow's images, and the formats that it reads whole: JPEG, WebP and BMP."""
 
 import io
-import re
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -14,6 +13,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from unsmear.errors import UnsmearError
 from unsmear.media.exif import PREFIX
+from unsmear.media.extras import without_extras
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette
 
 _JPEG_RECORDS = {"APP13": b"\xff\xed", "COM": b"\xff\xfe"}  # IPTC captions and comments
@@ -21,9 +21,6 @@ JPEG_SEGMENT = 65533  # the most bytes that one holds
 _XMP_PREFIX = 29  # bytes
 _JPEG_QUALITY = 95
 _LIFTING_LIMIT = threading.Lock()
-# The XMP properties that point to a gain map, a depth map, a film or more XMP, elsewhere in the same file.
-_EXTRA = rb"(?:hdrgm:\w+|G?Container:Directory|G?Camera:(?:MotionPhoto|MicroVideo)\w*|xmpNote:HasExtendedXMP)"
-_POINTERS = re.compile(rb"""\s%b=(["']).*?\1|<(%b)[\s>].*?</\2>""" % (_EXTRA, _EXTRA), re.DOTALL)
 
 
 def from_image(image: Image.Image, metadata: Metadata | None = None) -> Picture:
@@ -67,8 +64,7 @@ def read(path: Path, reader: Callable[[Path], ImageFile.ImageFile]) -> Picture:
         # Each 8×8 block takes at least one bit. libjpeg would fill in the missing ones with grey.
         if jpeg and path.stat().st_size * 8 < image.width * image.height / 64:
             raise UnsmearError(f"the file is too short for the {image.width}×{image.height} pixels that it claims")
-        xmp, pointers = _POINTERS.subn(b"", image.info.get("xmp", b""))
-        extras = pointers or "mp" in image.info
+        xmp, losses = without_extras(path, image.info)
         metadata = Metadata(
             image.format or "",
             icc=image.info.get("icc_profile") or b"",
@@ -77,9 +73,7 @@ def read(path: Path, reader: Callable[[Path], ImageFile.ImageFile]) -> Picture:
             dpi=image.info.get("dpi"),
             records=tuple(segment for segment in jpeg.applist if segment[0] in _JPEG_RECORDS) if jpeg else (),
             jpeg_tables=tuple(jpeg.quantization.values()) if jpeg else (),
-            losses=("its embedded extras (preview, depth, film, HDR gain map or extended XMP) were left out",)
-            if extras
-            else (),
+            losses=losses,
         )
         return from_image(image, metadata)
 

@@ -16,8 +16,9 @@ from unsmear.media import directory, exif
 from unsmear.media.directory import BYTE, LONG, RATIONAL, SHORT, UNDEFINED, Tags, numbers
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette, peak
 
+_NO_DATA = 42113
 # IPTC, Photoshop's resources, and GeoTIFF's place on the map.
-_RECORDS = (33723, 34377, 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
+_RECORDS = (33723, 34377, 33550, 33922, 34264, 34735, 34736, 34737, 42112, _NO_DATA)
 _PHOTOSHOP_LAYERS = 37724
 _COLOURS = {
     PHOTOMETRIC.MINISBLACK: 1,
@@ -37,6 +38,8 @@ def read(path: Path) -> Picture:
         if not pages:
             raise UnsmearError("it holds no full-size picture")
         check_single(len(pages))
+        if (series := file.series[0]).is_truncated:  # ImageJ's large stacks have one directory for all frames
+            check_single(series.size // pages[0].size)
         return read_page(path, pages[0])
 
 
@@ -60,7 +63,7 @@ def _samples(page: tifffile.TiffPage) -> np.ndarray:
     if page.photometric == PHOTOMETRIC.PALETTE:
         palette = np.asarray(page.colormap).T
         return (palette >> 8).astype(np.uint8)[samples[..., 0].astype(np.uint16)]
-    if page.bitspersample not in (8, 16, 32, 64):
+    if page.bitspersample not in (8, 16, 32, 64) and samples.dtype.kind != "f":
         dtype = np.dtype(np.uint8 if page.bitspersample < 8 else np.uint16)
         samples = np.rint(samples * np.float32(peak(dtype) / (2**page.bitspersample - 1))).astype(dtype)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
@@ -85,6 +88,7 @@ def _metadata(path: Path, page: tifffile.TiffPage) -> Metadata:
         compressed=page.compression != COMPRESSION.NONE,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         spare_channel=EXTRASAMPLE.UNSPECIFIED in page.extrasamples,
+        no_data=page.nodata if _NO_DATA in page.tags else None,
         losses=("its Photoshop layers were flattened",) if _PHOTOSHOP_LAYERS in page.tags else (),
     )
 

@@ -61,6 +61,10 @@ def _fit(picture: Picture, format: str) -> tuple[Picture, list[str]]:
     if format != metadata.format:
         if metadata.records:
             losses.append(f"notes that only {metadata.format} holds were left out")
+        if not metadata.icc and picture.pixels.shape[2] == 3 and exif.says_adobe_rgb(metadata.exif):
+            import imagecodecs
+
+            metadata = replace(metadata, icc=imagecodecs.cms_profile("adobergb"))
         # Not every viewer honours orientation in every format, so a converted picture is stored upright.
         picture = replace(picture, metadata=replace(exif.without_turn(metadata), records=()))
     if format == "TIFF":
@@ -93,6 +97,8 @@ def _fit(picture: Picture, format: str) -> tuple[Picture, list[str]]:
         losses.append("WebP has no grey, so it became RGB")
         if metadata.icc[16:20] == b"GRAY":  # viewers ignore a grey profile on RGB samples
             picture = convert.as_srgb(picture)
+    if format == "WEBP" and metadata.dpi and not metadata.exif:
+        losses.append("WebP has no place for its resolution")
     if format == "BMP" and (metadata.icc or metadata.exif or metadata.xmp):
         losses.append("BMP has no place for its ICC profile, EXIF or XMP")
     return picture, losses
