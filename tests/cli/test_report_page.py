@@ -96,3 +96,14 @@ def test_floats_beyond_one_are_not_shown_as_white(tmp_path):
     shown = re.findall(r'image/png;base64,([^"]+)', (tmp_path / "page.html").read_text("utf-8"))
     after, before = (Image.open(io.BytesIO(base64.b64decode(data))).tobytes() for data in shown)
     assert (list(before), list(after)) == ([0, 51, 255], [0, 102, 204])
+
+
+def test_unrelated_inputs_and_links_show_no_folder_above_them(cli, tmp_path, patch):
+    for folder in ("client/raw", "desktop/picks/best"):
+        (tmp_path / folder).mkdir(parents=True)
+    Image.fromarray(patch).save(first := tmp_path / "client/raw/a.png")
+    (tmp_path / "desktop/picks/best/b.png").symlink_to(first)
+    cli("restore", first, tmp_path / "desktop/picks", "--report", page := tmp_path / "page.html")
+    assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["a.png", "picks/best/b.png"]
+    cli("restore", first, first.with_suffix(".restored.png"), "--report", page := tmp_path / "again.html")
+    assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["a.png, beside the file that was there"]

@@ -3,7 +3,7 @@
 import base64
 import html
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -16,7 +16,7 @@ import numpy as np
 from unsmear.cli.console import printable
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import exists, require_writable
+from unsmear.jobs.plan import exists, is_an_input, require_writable
 from unsmear.media import convert
 from unsmear.media.drafts import atomic
 from unsmear.media.picture import Metadata, Picture
@@ -37,17 +37,14 @@ def check_report_path(path: Path, overwrite: bool) -> None:
     require_writable(path, overwrite)
 
 
-def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
+def write_report(path: Path, outcomes: Sequence[Outcome], inputs: Collection[Path] = ()) -> None:
     """Compare each outcome's source and target files. One pair is in memory at a time."""
     head, tail = files(__package__).joinpath("report.html").read_text("utf-8").split("<!-- pictures -->")
     budget = _PAGE_PIXELS // (2 * max(1, sum(map(_has_result, outcomes))))
-    sources = [outcome.source.resolve() for outcome in outcomes]
-    # Names are shown from the folder that they share: the page travels, and the rest of the path is private.
-    shared = next((up for up in sources[0].parents if all(source.is_relative_to(up) for source in sources)), None)
     with atomic(path) as draft, draft.open("w", encoding="utf-8") as page:
         page.write(head)
-        for source, outcome in zip(sources, outcomes, strict=True):
-            name = html.escape(printable(source.relative_to(shared) if shared else source.name))
+        for outcome in outcomes:
+            name = html.escape(printable(_shown_name(outcome.source, inputs)))
             section = f'<section><h2>{name}</h2><p class="failed">Not restored in this run.</p></section>\n'
             if not outcome.error:
                 section = _section(*_compared(name, outcome), budget)
@@ -58,9 +55,17 @@ def write_report(path: Path, outcomes: Sequence[Outcome]) -> None:
         page.write(tail)
 
 
+def _shown_name(source: Path, inputs: Collection[Path]) -> str | Path:
+    """From its input folder down: the page travels, and the rest of the path is private."""
+    folder = next((up for up in source.parents if up in inputs), None)
+    if folder is None:
+        return source.name
+    return Path(folder.name if len(inputs) > 1 else "", source.relative_to(folder))
+
+
 def _has_result(outcome: Outcome) -> bool:
     """From this run or an earlier one, so that the page of a resumed batch is whole."""
-    return outcome.error in (None, exists(outcome.target))
+    return outcome.error in (None, exists(outcome.target), is_an_input(outcome.target))
 
 
 def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:
@@ -77,7 +82,7 @@ def _in_range(before: Picture, after: Picture) -> tuple[Picture, Picture]:
     """Floats that reach beyond [0, 1], such as a telescope's counts, are shown on one scale."""
     if before.pixels.dtype.kind != "f":
         return before, after
-    low, high = min(0, float(before.pixels.min())), max(1, float(before.pixels.max()))
+    low, high = min(0, float(before.tensor().min())), max(1, float(before.tensor().max()))
 
     def fitted(picture: Picture) -> Picture:
         floats = picture.pixels.dtype.kind == "f"

@@ -65,7 +65,7 @@ def restore(
             say(f"warning: {folder}: left out {len(unread)} in other formats, such as {unread[0].name}", "yellow")
     if report:
         check_report_path(report, overwrite)
-        write_report(report, [outcome for outcome in outcomes if not outcome.is_uncertainty])
+        write_report(report, [outcome for outcome in outcomes if not outcome.is_uncertainty], set(inputs))
         result(report)
     if any(outcome.error for outcome in outcomes):
         raise Exit(1)

@@ -135,7 +135,7 @@ def _refusal(task: Task, first: Task, sources: Collection[tuple[int, int] | None
     if existing == _identity(task.source):
         raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
     if existing and existing in sources:
-        return f"its output, {task.target}, is one of the inputs"
+        return is_an_input(task.target)
     return _obstacle(task.target, overwrite)
 
 
@@ -154,6 +154,10 @@ def require_apart(source: Path, output: Path) -> None:
 
 def exists(path: Path) -> str:
     return f"{path} exists and was kept; --overwrite replaces it"
+
+
+def is_an_input(path: Path) -> str:
+    return f"its output, {path}, is one of the inputs"
 
 
 def _obstacle(path: Path, overwrite: bool) -> str | None:
