@@ -147,3 +147,29 @@ def test_misuse(pairs, tmp_path, command):
         assert (code, printed) == (2, "") and message in errors
     with pytest.raises(unsmear.UsageError, match="protocol"):
         unsmear.evaluate(pairs, protocol="best")
+
+
+def test_a_pair_without_blur_leaves_the_mean_psnr_finite(pairs):
+    before = unsmear.evaluate(pairs)
+    for side in ("blur", "sharp"):
+        save(pairs / side / "c.png", data.astronaut()[:64, :64])
+    after = unsmear.evaluate(pairs)
+    assert (after.count, after.input["psnr"], after.restored["psnr"]) == (
+        3,
+        before.input["psnr"],
+        before.restored["psnr"],
+    )
+    assert after.notes == ["Pairs whose input equals the sharp picture, left out of both mean PSNRs: 1."]
+
+
+def test_a_name_that_also_ends_another_finds_its_restored_picture(pairs):
+    save_pair(pairs / "blur/b.png", pairs / "sharp/b.png", top=200)
+    scored = unsmear.evaluate(pairs, restored=pairs / "blur")
+    assert (scored.count, scored.restored) == (3, scored.input)
+
+
+def test_floats_that_count_to_255_are_not_scored_as_white(pairs):
+    for side in ("blur", "sharp"):
+        save(pairs / side / "c.tif", io.imread(pairs / side / "a.png").astype(np.float32))
+    [failure] = unsmear.evaluate(pairs).failures
+    assert (failure.path.name, "from 0 to 1" in failure.error) == ("c.tif", True)

@@ -1,5 +1,6 @@
 """Benchmark protocols: which metrics a set of restored pictures gets, and after what alignment."""
 
+import math
 from collections import defaultdict
 from statistics import fmean
 
@@ -55,9 +56,17 @@ class Scorer:
         """The mean of each per-picture score, and FID where the protocol has it and there are two pictures or more."""
         rows = self._scores[version]
         means = {metric: fmean(row[metric] for row in rows) for metric in rows[0]} if rows else {}
+        if unspoilt := self.unspoilt():
+            means["psnr"] = fmean(row["psnr"] for index, row in enumerate(rows) if index not in unspoilt)
         if self.protocol == "perceptual" and len(rows) > 1:
             means["fid"] = fid.frechet_distance(self._true_moments, self._moments[version])
         return means
+
+    def unspoilt(self) -> set[int]:
+        """The pictures whose input equals the truth, unless all do. One would make the mean PSNR infinite."""
+        inputs = self._scores["input"]
+        equal = {index for index, row in enumerate(inputs) if row["psnr"] == math.inf}
+        return equal if len(equal) < len(inputs) else set()
 
     def caveats(self) -> list[str]:
         """What a reader of the summary must know."""

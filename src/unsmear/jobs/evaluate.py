@@ -23,6 +23,8 @@ from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.still import Restorer
 
+_MOST_OVERSHOOT = 4  # a network's floats pass white a little, and are clipped; counts go far beyond
+
 
 @dataclass(frozen=True)
 class PictureScores:
@@ -101,7 +103,10 @@ def evaluate(
     notes = [*scorer.caveats(), *source.notes]
     if contents.held_out:
         notes.append(f"Pairs of other splits, not scored: {contents.held_out}.")
-    if equal := sum(math.inf in (scores.input["psnr"], scores.restored["psnr"]) for scores in pictures):
+    if unspoilt := scorer.unspoilt():
+        notes.append(f"Pairs whose input equals the sharp picture, left out of both mean PSNRs: {len(unspoilt)}.")
+    counted = (scores for index, scores in enumerate(pictures) if index not in unspoilt)
+    if equal := sum(math.inf in (scores.input["psnr"], scores.restored["psnr"]) for scores in counted):
         notes.append(f"Pairs with a picture equal to the sharp one, which makes the mean PSNR infinite: {equal}.")
     return Evaluation(
         protocol=scorer.protocol,
@@ -142,8 +147,15 @@ class _Folder:
             files[path.relative_to(folder).with_suffix("").parts].append(path)
         names = {pair: _possible_names(pair, root) for pair in contents.pairs}
         claims = Counter(name for own in names.values() for name in own)
+        whole = Counter(_whole_name(pair) for pair in contents.pairs)  # it may also end another pair's name
         self._found = {
-            pair: [path for name in own if claims[name] == 1 for path in files[name]] for pair, own in names.items()
+            pair: [
+                path
+                for name in own
+                if claims[name] == 1 or (name == _whole_name(pair) and whole[name] == 1)
+                for path in files[name]
+            ]
+            for pair, own in names.items()
         }
         self._folder = folder
         self.settings = {"restored": str(folder)}
@@ -158,6 +170,10 @@ class _Folder:
         if len(found) > 1:
             raise UnsmearError(f"more than one restored picture: {' and '.join(map(str, found))}")
         return _read(found[0], "restored", like=blur).tensor()
+
+
+def _whole_name(pair: Pair) -> tuple[str, ...]:
+    return Path(pair.name).with_suffix("").parts
 
 
 def _possible_names(pair: Pair, root: Path) -> set[tuple[str, ...]]:
@@ -185,6 +201,8 @@ def _read(path: Path, role: str, like: Picture | None = None) -> Picture:
     height, width, channels = picture.pixels.shape
     if channels == 4:
         raise UnsmearError(f"{subject}it is CMYK; only grey and RGB pictures can be scored")
+    if picture.pixels.dtype.kind == "f" and (reach := float(abs(picture.pixels).max())) > _MOST_OVERSHOOT:
+        raise UnsmearError(f"{subject}its floats reach {reach:.3g}, and scores need them from 0 to 1")
     if like and like.pixels.shape[:2] != (height, width):
         raise UnsmearError(f"{subject}it is {width}×{height}, not {like.pixels.shape[1]}×{like.pixels.shape[0]}")
     return picture
