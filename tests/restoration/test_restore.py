@@ -137,3 +137,16 @@ def test_a_given_model_stays_on_its_own_device():
     assert on_device(model, torch.device("cpu")) is model
     assert next(on_device(model, torch.device("meta")).parameters()).is_meta
     assert next(model.parameters()).is_cpu
+
+
+def test_a_picture_that_is_left_unchanged_comes_back_as_a_copy():
+    flat = np.full((64, 64, 3), 99, np.uint8)
+    result = unsmear.restore(flat)
+    assert np.array_equal(result, flat)
+    assert not np.shares_memory(result, flat)
+
+
+def test_a_caller_s_autocast_changes_little(patch):
+    with torch.autocast("cpu"):
+        result = restore(patch, scale=0.5)
+    assert cv2.PSNR(result, restore(patch, scale=0.5)) > 40

@@ -119,7 +119,8 @@ def restore(  # type: ignore[misc]
         return _restore_tensor(image, restorer)
     if isinstance(image, np.ndarray):
         [result] = restorer.pictures([Picture.from_array(image)])
-        return result.array().reshape(image.shape).astype(image.dtype, copy=strength == 0)
+        samples = result.array().reshape(image.shape)
+        return samples.astype(image.dtype, copy=np.may_share_memory(samples, image))
     if isinstance(image, Image.Image):
         [result] = restorer.pictures([from_image(image)])
         return with_info(to_image(result.array(), cmyk=image.mode == "CMYK"), of=image)

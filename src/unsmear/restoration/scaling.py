@@ -58,5 +58,6 @@ def _sharpness(fine: Tensor, working: Tensor) -> Tensor:
 
 
 def _local_energy(detail: Tensor, size: Sequence[int]) -> Tensor:
-    energy = F.interpolate(torch.einsum("bchw,bchw->bhw", detail, detail)[:, None].cpu(), list(size), mode="area")
+    squares = torch.einsum("bchw,bchw->bhw", detail, detail).to(detail)  # a caller's autocast lowers it
+    energy = F.interpolate(squares[:, None].cpu(), list(size), mode="area")
     return F.avg_pool2d(energy, 5, 1, 2, count_include_pad=False).to(detail.device) / detail.shape[1]
