@@ -171,3 +171,31 @@ def test_several_recordings_are_not_taken_for_frames(cli, frames, tmp_path):
     captures = [write_ser(tmp_path / name, frames, colour=100) for name in ("a.ser", "b.ser")]
     assert "stack one at a time" in cli("stack", *captures).err
     assert "such as a.ser" in cli("stack", tmp_path).err
+
+
+def test_a_still_carries_nothing_of_a_stray_or_of_what_was_cropped_away(frames, tmp_path):
+    (folder := tmp_path / "burst").mkdir()
+    for number, frame in enumerate([frames[0, :30], *frames[:3]]):
+        exif = Image.Exif()
+        exif[Base.Model] = "Tele" if number else "Phone"
+        Image.fromarray(frame).save(folder / f"{number}.jpg", exif=exif.tobytes() + b"a thumbnail")
+    for crop, thumbnails in ((None, 1), ((5, 5, 40, 40), 0)):
+        unsmear.stack_file(folder, still := tmp_path / "still.jpg", crop=crop, restore=False, overwrite=True)
+        assert Image.open(still).getexif()[Base.Model] == "Tele"
+        assert still.read_bytes().count(b"a thumbnail") == thumbnails
+
+
+@pytest.mark.parametrize("imagej", [True, False])
+def test_the_still_of_a_described_stack_is_one_picture(frames, tmp_path, imagej):
+    tifffile.imwrite(tmp_path / "a.tif", frames[..., 0], imagej=imagej)
+    assert unsmear.stack_file(tmp_path / "a.tif", tmp_path / "b.tif", restore=False).frames == 12
+    assert unsmear.restore_files(tmp_path / "b.tif")[0].error is None
+
+
+def test_colours_on_pages_of_their_own_are_not_taken_for_frames(cli, frames, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", frames.transpose(0, 3, 1, 2), imagej=True, metadata={"axes": "TCYX"})
+    assert "not one frame each" in cli("stack", tmp_path / "a.tif").err
+
+
+def test_hdr_video_says_that_its_still_lacks_the_colour_tags(cli, tmp_path):
+    assert "HDR" in cli("stack", make_clip(tmp_path / "a.mov", color_primaries=9, color_trc=18), "--no-restore").err

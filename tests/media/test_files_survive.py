@@ -439,13 +439,15 @@ def test_24_bit_floats_stay_floats(tmp_path, patch):
     np.testing.assert_array_equal(read_picture(path).pixels[..., 0], grey)
 
 
-@pytest.mark.parametrize(("dtype", "white", "blank"), [(np.float32, 1, -9999), (np.uint8, 255, 0)])
+@pytest.mark.parametrize(
+    ("dtype", "white", "blank"), [(np.float32, 1, -9999), (np.float32, 1, -3.4028234663852886e38), (np.uint8, 255, 0)]
+)
 def test_a_map_s_blanks_stay_blank_and_spare_the_rest(tmp_path, streaked, dtype, white, blank):
     whole = (streaked[200:328, 300:428, 0].clip(1) * (white / 255)).astype(dtype)
     holed = np.where(np.arange(128)[:, None] < 20, blank, whole).astype(dtype)
     tifffile.imwrite(tmp_path / "a.tif", holed, extratags=[(42113, "s", 0, str(blank))], metadata=None)
     result = tifffile.imread(restore(tmp_path / "a.tif").target)
-    assert (result[:20] == blank).all()
+    assert np.array_equal(result == blank, holed == blank)
     assert abs(result[64:].astype(float) - expected(whole)[64:]).mean() < 0.01 * white
 
 
@@ -455,6 +457,8 @@ def test_a_stack_with_one_directory_is_not_cut_to_its_first_frame(tmp_path, imag
     tifffile.imwrite(tmp_path / "a.tif", frames, imagej=imagej, truncate=True, photometric="minisblack")
     [outcome] = unsmear.restore_files(tmp_path / "a.tif")
     assert "holds 5 pictures" in outcome.error
+    with pytest.raises(unsmear.UnsmearError, match="not one frame each"):
+        unsmear.stack(tmp_path / "a.tif")
 
 
 def _huge_png(path, picture):

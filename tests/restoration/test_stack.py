@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from footage import psnr, through_air, write_ser
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import unsmear
 
@@ -227,3 +227,32 @@ def test_following_a_vehicle_through_a_still_scene_is_told(photo):
         frame[100:150, 10 + 8 * step :][:, :100] = photo[250:300, 300:400] / 255
     with pytest.warns(UserWarning, match="what stood still may be a smear"):
         unsmear.stack(frames, restore=False)
+
+
+def test_a_planet_that_is_mostly_out_of_view_is_stacked_and_not_the_sensor_s_pattern():
+    rng = np.random.default_rng(0)
+    sky = 0.05 + rng.normal(0, 0.004, (1, 160, 1))
+    scan = [planet(25 + 10 * step, 60) + sky + rng.normal(0, 0.004, (120, 160, 1)) for step in range(33)]
+    with pytest.warns(UserWarning, match="dropped"):
+        still = unsmear.stack(scan, restore=False)
+    assert (still > 0.2).sum() == pytest.approx((scan[0] > 0.2).sum(), rel=0.03)
+
+
+def test_a_target_smaller_than_a_thumbnail_s_pixel_is_placed_exactly():
+    target, rng = np.zeros((24, 24), "f"), np.random.default_rng(0)
+    target[10:13, 2:22] = target[4:20, 3:5] = target[4:20, 19:21] = 200
+    burst = np.zeros((6, 3000, 4000), np.uint8)
+    for frame, (y, x) in zip(burst, [(1000, 1000), *rng.integers(900, 1100, (5, 2))], strict=True):
+        frame[y : y + 24, x : x + 24] = cv2.GaussianBlur(target, (0, 0), 1)
+    still = unsmear.stack(burst, crop=(982, 982, 60, 60), restore=False)
+    assert psnr(still / 255, burst[0, 982:1042, 982:1042] / 255) > 30
+
+
+def test_pillow_s_iterator_gives_every_frame_and_not_the_last_again(frames, tmp_path):
+    images = [Image.fromarray((255 * frame).astype("u1")) for frame in frames]
+    images[0].save(tmp_path / "a.tif", save_all=True, append_images=images[1:])
+    with Image.open(tmp_path / "a.tif") as file:
+        still = unsmear.stack(ImageSequence.Iterator(file), restore=False)
+        with pytest.raises(unsmear.UsageError, match="repeats one image"):
+            unsmear.stack(list(ImageSequence.Iterator(file)))
+    np.testing.assert_array_equal(still, unsmear.stack(images, restore=False))

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Integral
@@ -18,6 +19,7 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import require_writable
+from unsmear.media import exif
 from unsmear.media.burst import TAG, Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
@@ -64,10 +66,13 @@ def stack(frames: Any, **settings: Any) -> Any:
     frames = [frames] if isinstance(frames, str | Path) else frames
     if not isinstance(frames, Iterable):
         raise TypeError(f"frames must be a path or a sequence of pictures, not {type(frames).__name__}")
-    frames = frames if isinstance(frames, Sequence | np.ndarray | Tensor) else list(frames)
+    if not isinstance(frames, Sequence | np.ndarray | Tensor):  # an iterator may hand out one buffer again and again
+        frames = [frame.clone() if isinstance(frame, Tensor) else copy(frame) for frame in frames]
     if not len(frames):
         raise UsageError("frames is empty")
     first = frames[0]
+    if getattr(first, "is_animated", False) and len(frames) > 1 and frames[1] is first:
+        raise UsageError("frames repeats one image of several frames: pass Pillow's iterator itself, not a list of it")
     if isinstance(first, str | Path):
         burst = open_burst([Path(path) for path in frames], stacker.byte_order)
     else:
@@ -131,7 +136,10 @@ def stack_file(
 
     depth = _DEPTHS.get(stacker.bits or 0, np.promote_types(burst.dtype, np.uint16) if fits else burst.dtype)
     # A frame's own chunks and reading losses describe that file, not the still.
-    picture = Picture(to_samples(still, depth), None, replace(burst.metadata or Metadata(), records=(), losses=()))
+    metadata = replace(burst.metadata or Metadata(), records=(), losses=())
+    if stacker.crop:  # the thumbnail and the maker note's preview would show what was cut off
+        metadata = replace(metadata, exif=exif.serialise(exif.without_maker_note(exif.parse(metadata.exif))))
+    picture = Picture(to_samples(still, depth), None, metadata)
     losses = list(burst.warnings)
     if fits:
         write_fits(picture, target, len(plan.corners))
@@ -173,6 +181,7 @@ class _Stacker:
 
     def __call__(self, burst: Burst, progress: Progress) -> tuple[Tensor, Survey, str | None]:
         plan = survey(burst, self.keep, self.crop, lambda share: progress(0.2 * share))
+        burst.describe_by(min(plan.corners))
         fused = fuse(burst, plan, lambda share: progress(0.75 * share))
         still = torch.from_numpy(align_colours(fused) if self.align else fused).permute(2, 0, 1)
         note = None

@@ -21,6 +21,7 @@ from unsmear.media.ser import ByteOrder, Ser
 from unsmear.media.video import is_video, open_video
 
 TAG = "stacked"  # in a still's default name
+_WIDE_PRIMARIES = (9, 11, 12)  # BT.2020 and the two of P3, in ITU-T H.273
 Loader = Callable[[], Picture]  # not called for a frame that is skipped
 
 
@@ -53,6 +54,11 @@ class Burst:
                         return
         except UnsmearError as error:
             self.faults[str(error)] = None
+
+    def describe_by(self, index: int) -> None:
+        """Take this frame's metadata, and forget the depth of the others so far: they may be strays."""
+        self.metadata, self.dtype = None, np.dtype(np.uint8)
+        list(self.read({index}))
 
     def _samples(self, picture: Picture) -> np.ndarray:
         if not convert.is_opaque(picture):
@@ -94,6 +100,8 @@ def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
         return _open_ser(path, byte_order)
     if suffix in (".tif", ".tiff"):
         with tifffile.TiffFile(path) as file:
+            if tiff.frames_under_one_directory(file) > 1 or file.series[0].axes[1:].endswith("CYX"):  # a page a colour
+                raise UnsmearError("its pages are not one frame each: save the frames as a folder of pictures")
             return Burst(partial(_pages, path), len(file.pages), [path])
     if suffix in (".gif", ".png", ".apng", ".webp"):
         with Image.open(path) as image:
@@ -156,6 +164,8 @@ def _animation(path: Path) -> Iterator[Loader]:
 def _open_video(path: Path) -> Burst:
     video = open_video(path)
     depth = np.uint8 if video.bits <= 8 else np.uint16
+    if video.colour_tags["color_primaries"] in _WIDE_PRIMARIES:
+        video.losses["its HDR or wide-gamut colours were not converted, and will be shown as sRGB"] = None
 
     def loaders() -> Iterator[Loader]:
         return (partial(lambda load: Picture.from_tensor(load().image, depth), load) for load in video.loaders())

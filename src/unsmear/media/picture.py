@@ -65,16 +65,19 @@ class Picture:
 
     def tensor(self) -> Tensor:
         """The colour channels as float32 (C, H, W). Integer samples are mapped to [0, 1]."""
-        if self.metadata.no_data is None or self.pixels.dtype.kind != "f":
+        if not self.metadata.no_data:  # black does no harm
             return to_tensor(self.pixels)
         known = self.pixels != self.metadata.no_data  # a mark such as -9999 would flatten all the rest
-        return to_tensor(np.where(known, self.pixels, self.pixels[known].mean(dtype=float) if known.any() else 0))
+        usual = self.pixels[known].mean(dtype=float) if known.any() else 0
+        return to_tensor(np.where(known, self.pixels, usual).astype(self.pixels.dtype))
 
     def with_tensor(self, image: Tensor) -> Self:
         """This picture with new colours, at the same depth and with the same alpha and metadata."""
         pixels = to_samples(image, self.pixels.dtype)
-        if self.metadata.no_data is not None and pixels.shape == self.pixels.shape:
-            np.copyto(pixels, self.pixels, where=self.pixels == self.metadata.no_data)
+        if (mark := self.metadata.no_data) is not None and pixels.shape == self.pixels.shape:
+            if pixels.dtype.kind == "u" and 0 <= mark <= peak(pixels.dtype):  # a clipped shadow must not become a hole
+                pixels[pixels == mark] = abs(mark - 1)
+            np.copyto(pixels, self.pixels, where=self.pixels == mark)
         return replace(self, pixels=pixels)
 
 

@@ -38,9 +38,15 @@ def read(path: Path) -> Picture:
         if not pages:
             raise UnsmearError("it holds no full-size picture")
         check_single(len(pages))
-        if (series := file.series[0]).is_truncated:  # ImageJ's large stacks have one directory for all frames
-            check_single(series.size // pages[0].size)
+        check_single(frames_under_one_directory(file))
         return read_page(path, pages[0])
+
+
+def frames_under_one_directory(file: tifffile.TiffFile) -> int:
+    """ImageJ's large stacks have one directory for all. A frame cut from a stack may only inherit that claim."""
+    series, page = file.series[0], file.pages.first
+    present = series.is_truncated and page.dataoffsets[0] + series.nbytes <= file.filehandle.size
+    return series.size // page.size if present else 1
 
 
 def read_page(path: Path, page: tifffile.TiffPage) -> Picture:
@@ -88,9 +94,17 @@ def _metadata(path: Path, page: tifffile.TiffPage) -> Metadata:
         compressed=page.compression != COMPRESSION.NONE,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         spare_channel=EXTRASAMPLE.UNSPECIFIED in page.extrasamples,
-        no_data=page.nodata if _NO_DATA in page.tags else None,
+        no_data=_no_data(page),
         losses=("its Photoshop layers were flattened",) if _PHOTOSHOP_LAYERS in page.tags else (),
     )
+
+
+def _no_data(page: tifffile.TiffPage) -> float | None:
+    """tifffile's own reading gives 0 for the commonest mark, the lowest float32."""
+    try:
+        return float(page.tags.valueof(_NO_DATA, ""))
+    except ValueError:
+        return None
 
 
 def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata, colours: int) -> None:

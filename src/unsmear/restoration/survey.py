@@ -14,6 +14,7 @@ from unsmear.restoration.drift import Match, Thumbnail, overlap, smooth
 from unsmear.restoration.fixtures import Sample, areas, find_fixtures
 from unsmear.restoration.overlay import finest_detail
 from unsmear.restoration.registration import STEP, coverage_around, cut, detail, guide_of
+from unsmear.restoration.targets import SmallTarget, showing_a_target
 
 Crop = tuple[int, int, int, int]  # x, y, width, height
 
@@ -49,6 +50,7 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
     # The edge of a fixture is no detail of the scene.
     beyond = np.ones_like(typical_guide) if clear is None else np.floor(clear)
     interest = smooth(detail(smooth(typical_guide, 1)) ** 2 * beyond, 4)
+    small = SmallTarget.find(typical, typical_guide, interest)
 
     origin = None
     matches: dict[int, Match] = {}
@@ -64,6 +66,8 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         if fault := _fault(match, thumbnail.contrast / (typical.contrast + 1e-20), usual_likeness, least_shown):
             dropped[fault] += 1
             continue
+        guide = guide_of(other)
+        match = small.refined(match, guide) if small else match
         if origin is None:  # a crop is given in the first frame that is any good
             origin = (x, y) - match.shift if crop else np.zeros(2)
         corner, offset = (np.rint(at / STEP).astype(int) for at in (origin, match.shift))
@@ -71,7 +75,7 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         weights = np.zeros(window, np.float32)
         seen = overlap(interest.shape, corner + offset, window)[1]
         weights[seen] = cut(interest, corner, window)[seen] * cut(beyond, corner + offset, window)[seen]
-        energy = detail(cut(guide_of(other), corner + offset, window)) ** 2
+        energy = detail(cut(guide, corner + offset, window)) ** 2
         usual = cut(interest, corner, window)
         sharpness[index] = float(np.sum(energy * weights) / (np.sum(usual * weights) + 1e-30)) / match.gain**2
         matches[index] = match
@@ -106,6 +110,7 @@ def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float, np.ndarray | N
         raise UnsmearError(next(iter(burst.faults), "it holds no frames"))
     most_contrast = max(each.thumbnail.contrast for each in samples.values())
     lit = {index: each.thumbnail for index, each in samples.items() if each.thumbnail.contrast >= 0.02 * most_contrast}
+    lit = showing_a_target(lit) or lit
     best, likeness = _most_alike(lit, shapes)
     peers = [index for index in lit if shapes[index] == shapes[best]]
     if (fixtures := find_fixtures(samples[best], [samples[index] for index in peers if index != best])) is not None:

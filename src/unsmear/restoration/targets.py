@@ -1,0 +1,49 @@
+"""A target alone in the sky, which may leave the view, or be too small for a thumbnail to place."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cv2
+import numpy as np
+
+from unsmear.restoration.drift import Match, Thumbnail, overlap
+from unsmear.restoration.registration import STEP, cut
+
+_ABOVE_THE_SKY = 4  # in contrast
+_COARSE = 8  # frame pixels to a thumbnail's; below it, the flow absorbs what a thumbnail gets wrong
+_SMALL = 8  # thumbnail pixels
+
+
+def showing_a_target(thumbnails: dict[int, Thumbnail]) -> dict[int, Thumbnail]:
+    """Those with a target in view, if the rest show empty sky, whose fixed pattern could pass for a scene."""
+    targets = {index: each for index, each in thumbnails.items() if each.is_isolated()}
+    others = [each.contrast for index, each in thumbnails.items() if index not in targets]
+    sky = float(np.median(others)) if others else np.inf
+    plain = {index: each for index, each in targets.items() if each.contrast > _ABOVE_THE_SKY * sky}
+    return plain if len(plain) > max(1, len(targets) / 2) else {}
+
+
+@dataclass(frozen=True)
+class SmallTarget:
+    patch: np.ndarray  # of the typical frame's guide
+    corner: np.ndarray  # its (x, y) there
+    reach: int  # guide pixels by which a thumbnail may misplace it
+
+    @classmethod
+    def find(cls, typical: Thumbnail, guide: np.ndarray, interest: np.ndarray) -> Self | None:
+        if typical.factor <= _COARSE:
+            return None
+        x, y, width, height = cv2.boundingRect((interest > 0.1 * interest.max()).astype(np.uint8))
+        if not 0 < max(width, height) * STEP < _SMALL * typical.factor:
+            return None
+        energy, corner = typical.structure**2, np.array([x, y])
+        near = overlap(energy.shape, corner * STEP // typical.factor - 2, (_SMALL + 4, _SMALL + 4))[0]
+        if energy[near].sum() < energy.sum() / 2:  # a lamp or a hot pixel in a fainter scene
+            return None
+        return cls(guide[y : y + height, x : x + width], corner, typical.factor // STEP)
+
+    def refined(self, match: Match, guide: np.ndarray) -> Match:
+        start = np.rint(match.shift / STEP).astype(int) - self.reach
+        around = cut(guide, self.corner + start, tuple(side + 2 * self.reach for side in self.patch.shape))
+        found = cv2.minMaxLoc(cv2.matchTemplate(around, self.patch, cv2.TM_CCOEFF))[3]
+        return replace(match, shift=(start + found) * float(STEP))
