@@ -1,4 +1,5 @@
 import io
+import struct
 from dataclasses import replace
 from fractions import Fraction
 
@@ -254,6 +255,11 @@ def test_sound_that_was_trimmed_away_stays_away(tmp_path):
     copy(tmp_path / "cut.mp4", tmp_path / "b.ts")
     assert len(decoded(tmp_path / "b.ts")) == 10
     assert 0 <= times(tmp_path / "b.ts")[0] - sound(tmp_path / "b.ts")[0][0] <= 0.1
+    copy(tmp_path / "cut.mp4", tmp_path / "b.mkv")
+    assert (
+        len({sum(each.samples for each in av.open(tmp_path / name).decode(audio=0)) for name in ("cut.mp4", "b.mkv")})
+        == 1
+    )
 
 
 def test_the_container_that_is_advised_for_a_sound_holds_it(tmp_path):
@@ -269,3 +275,42 @@ def test_a_live_recording_s_frames_are_counted(tmp_path):
     with av.open(source) as file:
         assert file.duration is None
     assert open_video(source).frame_count == 23
+
+
+def test_a_fragmented_recording_s_frames_are_counted(tmp_path):
+    source = make_clip(tmp_path / "a.mp4", range(40), sound=None, options={"movflags": "frag_keyframe"}, gop_size=10)
+    assert open_video(source).frame_count == 40
+
+
+def test_what_the_container_crops_stays_hidden(tmp_path):
+    data = bytearray(make_clip(source := tmp_path / "a.mov", sound=None).read_bytes())
+    whole, at = images(source), data.rindex(b"avcC") - 4
+    for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        start = data.rindex(name, 0, at) - 4
+        struct.pack_into(">I", data, start, struct.unpack_from(">I", data, start)[0] + 40)
+    data[at:at] = struct.pack(">I4s8i", 40, b"clap", 40, 1, 20, 1, 0, 1, 0, 1)
+    source.write_bytes(data)
+    assert torch.equal(images(source), whole[..., 6:26, 4:44])
+
+
+def test_sound_that_was_off_and_xmp_are_reported(tmp_path):
+    data = bytearray(make_clip(source := tmp_path / "a.mp4").read_bytes())
+    data[data.rindex(b"tkhd") + 7] = 0
+    source.write_bytes(
+        data + struct.pack(">I4s", 28, b"uuid") + bytes.fromhex("be7acfcb97a942e89c71999491e3afac") + b"<x/>"
+    )
+    sound_loss, xmp_loss = copy(source, tmp_path / "b.mp4")
+    assert ("switched off" in sound_loss, "xmp" in xmp_loss) == (True, True)
+
+
+def test_a_clock_that_starts_again_ends_the_video(tmp_path):
+    parts = (make_clip(tmp_path / "part.ts", ticks, sound=None).read_bytes() for ticks in (range(99, 111), range(12)))
+    data, counts = bytearray(b"".join(parts)), {}
+    for at in range(0, len(data), 188):  # as one recorder would number its packets
+        stream = (data[at + 1] & 31, data[at + 2])
+        counts[stream] = counts.get(stream, -1) + bool(data[at + 3] & 16)
+        data[at + 3] = data[at + 3] & 240 | counts[stream] & 15
+    (tmp_path / "a.ts").write_bytes(data)
+    with pytest.raises(DamagedVideo, match="clock starts again after 12 frames"):
+        copy(tmp_path / "a.ts", tmp_path / "b.mp4")
+    assert len(times(tmp_path / "b.mp4")) == 12

@@ -56,6 +56,7 @@ class Video:
     path: Path
     stream_index: int
     stored_size: tuple[int, int]  # width and height before the turn
+    hidden: tuple[int, ...]  # the rows at the top and bottom, and the columns left and right, that players cut off
     rate: Fraction  # frames a second, on average
     time_base: Fraction
     frame_count: int  # some containers only allow an estimate
@@ -99,7 +100,9 @@ class Video:
         if (decoded.width, decoded.height) != self.stored_size:
             self.losses["its frames differ in size, and were scaled to that of the first"] = None
         stored = converter.to_image(decoded, self.stored_size).permute(1, 2, 0).numpy()
-        return Frame(torch.from_numpy(exif.upright(stored, self.orientation).transpose(2, 0, 1).copy()), time, duration)
+        (top, bottom, left, right), (width, height) = self.hidden, self.stored_size
+        shown = stored[top : height - bottom, left : width - right]
+        return Frame(torch.from_numpy(exif.upright(shown, self.orientation).transpose(2, 0, 1).copy()), time, duration)
 
 
 def is_video(path: Path) -> bool:
@@ -129,9 +132,10 @@ def open_video(path: Path) -> Video:
             path=path,
             stream_index=stream.index,
             stored_size=(first.width, first.height),
+            hidden=_hidden(stream, first),
             rate=rate,
             time_base=Fraction(stream.time_base),
-            frame_count=stream.frames or round((container.duration or 0) / 1e6 * rate) or _count(path, stream.index),
+            frame_count=_frame_count(path, stream, round((container.duration or 0) / 1e6 * rate)),
             pixel_format=first.format.name,
             bits=bits(first.format),
             channels=1 if is_grey(first.format) else 3,
@@ -143,24 +147,34 @@ def open_video(path: Path) -> Video:
         )
 
 
-def open_container(path: Path) -> Any:
+def open_container(path: Path, **options: str) -> Any:
     """PyAV's reader for this one file."""
     import av
 
     try:
-        return av.open(f"file:{path}", container_options=_ONLY_THIS_FILE)
+        return av.open(f"file:{path}", container_options=_ONLY_THIS_FILE | options)
     except av.FFmpegError as error:
         unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
         raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
 
 
-def _count(path: Path, stream_index: int) -> int:
-    """A live recording's header gives no length."""
+def _hidden(stream: Any, first: Any) -> tuple[int, ...]:
+    """QuickTime's clean aperture, or Matroska's crop."""
+    top, bottom, left, right = struct.unpack(
+        "<4I", stream.codec_context.coded_side_data.get("frame_cropping", bytes(16))
+    )
+    return (top, bottom, left, right) if top + bottom < first.height and left + right < first.width else (0, 0, 0, 0)
+
+
+def _frame_count(path: Path, stream: Any, by_duration: int) -> int:
+    """A live recording's header gives no length, and a fragmented one's counts only the first fragment."""
     import av
 
+    if (stated := stream.frames or by_duration) > 0.8 * by_duration:
+        return stated
     packets = 0
     with open_container(path) as container, suppress(av.FFmpegError):
-        for packet in container.demux(container.streams[stream_index]):
+        for packet in container.demux(container.streams[stream.index]):
             packets += packet.size > 0
     return max(1, packets)
 

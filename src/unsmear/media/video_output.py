@@ -24,6 +24,7 @@ _OPTIONS = {
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
 _RUN_UP = 0.1  # seconds that a sound decoder may need before the start
+_CLOCK_RESET = 1  # seconds back, as where recordings were joined
 _SRGB_TRANSFER = 13  # in ITU-T H.273
 _TECHNICAL_NOTES = {"major_brand", "minor_version", "compatible_brands", "encoder", "software"}
 _TRACK_NOTES = ("title", "name", "language", "comment", "creation_time")  # others describe the old encoding
@@ -77,6 +78,8 @@ def _lost_notes(source: Path, written: Path) -> list[str]:
 
     def notes(path: Path) -> set[str]:
         with open_container(path) as file:
+            options = {"export_xmp": "1"} if "mov" in file.format.name else {}
+        with open_container(path, **options) as file:
             return {key.lower() for key in file.metadata} | ({"chapters"} if file.chapters() else set())
 
     lost = sorted(notes(source) - notes(written) - _TECHNICAL_NOTES)
@@ -125,7 +128,9 @@ class _Track:
                 yield packet
 
         try:
-            for frame in frames:
+            for count, frame in enumerate(frames):
+                if count and frame.time + frame.duration < self.end - _CLOCK_RESET:
+                    raise DamagedVideo(f"its clock starts again after {count} frames")
                 stored = self._stored(frame, converter)
                 ticks = round(frame.time / self.tick)
                 stored.pts = last = ticks if last is None else max(ticks, last + 1)
@@ -204,11 +209,26 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
                 copies[stream.index] = copy = output.add_stream_from_template(stream, opaque=True)
                 copy.metadata.update(stream.metadata)
                 copy.disposition = stream.disposition
+                if stream.type == "audio":
+                    copy.codec_context.initial_padding = _kept_padding(stream.codec_context)
                 continue
             if stream.type == "audio":
                 raise UnsmearError(f"the output's container cannot hold its {codec} sound{_advice(codec)}")
         losses.append(f"its {stream.type} track {stream.index} was left out")
+    sounds = source.streams.audio
+    if (
+        "mov" in source.format.name
+        and sounds
+        and not any(each.disposition & each.disposition.default for each in sounds)
+    ):
+        losses.append("its sound was switched off in the file, and plays in the result")
     return _redirected(source, copies) if copies else [], losses
+
+
+def _kept_padding(decoder: Any) -> int:
+    """The samples that a player must skip, once the whole packets before the run-up are gone."""
+    padding, most = decoder.initial_padding, int(_RUN_UP * decoder.sample_rate)
+    return max(0, most - (most - padding) % (decoder.frame_size or 1)) if padding > most else padding
 
 
 def _advice(codec: str) -> str:
@@ -224,12 +244,17 @@ def _advice(codec: str) -> str:
 def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
     import av
 
+    latest: dict[int, Fraction] = {}
     with suppress(av.FFmpegError):  # reading the frames meets the same damage, and reports it
         for packet in source.demux([source.streams[index] for index in copies]):
             if packet.dts is None or packet.is_corrupt:
                 continue
+            time = _decoding_time(packet)
+            if time < latest.get(packet.stream.index, time) - _CLOCK_RESET:
+                return
+            latest[packet.stream.index] = time
             # Only some containers can hide the sound that a trim left in.
-            if not packet.is_discard or _decoding_time(packet) >= -_RUN_UP:
+            if not packet.is_discard or time >= -_RUN_UP:
                 packet.stream = copies[packet.stream.index]
                 yield packet
 
