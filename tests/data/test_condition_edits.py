@@ -73,3 +73,7 @@ def test_random_fields_follow_their_seed_and_vary_smoothly():
     lengths = [field.magnitude.mean() for field in fields]
     assert min(lengths) < 10 < 30 < max(lengths) < 90
     assert all(0 < field.displacement.diff().abs().median() < 0.5 for field in fields)
+
+
+def test_camera_motion_stops_at_the_longest_streak():
+    assert edit_field(uniform(1995, 0), "camera=20:0").magnitude.max().item() == pytest.approx(2000, abs=3)

@@ -147,6 +147,13 @@ def test_blurred_pictures_under_an_unknown_name_are_not_taken_for_sharp_ones(tmp
 def test_the_blurred_half_of_pairs_is_not_taken_for_sharp_pictures(tmp_path):
     touch(tmp_path, "input/a.png", "input/@eaDir/a.png/SYNOPHOTO_THUMB_M.jpg")
     assert len(find_pairs(tmp_path / "input", "train").sharp) == 1
+    touch(tmp_path, "target/00000.png")
+    assert len(find_pairs(tmp_path / "input", "train").sharp) == 1
     touch(tmp_path, "target/a.png")
     with pytest.raises(UsageError, match="blurred half"):
         find_pairs(tmp_path / "input", "train")
+
+
+def test_a_truth_of_hide_without_a_partner_may_be_for_testing(tmp_path):
+    touch(tmp_path, "train/a.png", "GT/a.png", "GT/b.png")
+    assert find_pairs(tmp_path, "train").lone_sharp == {}

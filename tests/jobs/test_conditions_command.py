@@ -8,6 +8,7 @@ from PIL import Image
 
 import unsmear
 from unsmear import MotionField
+from unsmear.data.layouts import find_pairs
 from unsmear.jobs.condition_plot import histograms
 from unsmear.media.video import Frame
 from unsmear.media.video_output import write_video
@@ -167,3 +168,19 @@ def test_deep_frames_keep_their_depth(frames, tmp_path):
 def test_a_wrong_condition_is_named(cli, tmp_path):
     np.save(tmp_path / "flow.npy", np.zeros((2, 4, 4)))
     assert "flow.npy: field must be" in cli("conditions", tmp_path, "--plot", tmp_path / "set.svg").err
+
+
+@pytest.mark.parametrize("clip", ["train_sharp/000", "sharp/street", "street.mp4"])
+def test_exposures_make_a_set_of_pairs_that_another_run_can_follow(frames, tmp_path, clip):
+    if clip.endswith(".mp4"):
+        pictures = (torch.tensor(frame).permute(2, 0, 1) / 255 for frame in frames)
+        write_video(
+            tmp_path / "all" / clip, (Frame(x, Fraction(i, 25), Fraction(1, 25)) for i, x in enumerate(pictures))
+        )
+    else:
+        for number, frame in enumerate(frames):
+            save(frame, tmp_path / f"all/{clip}/{number}.png")
+    unsmear.make_conditions(tmp_path / "all", tmp_path / "one", frames=3, refine=False)
+    assert len(find_pairs(tmp_path / "one", "train").pairs) == 2
+    unsmear.make_conditions(tmp_path / "all", tmp_path / "two", frames=3, refine=False, like=tmp_path / "one")
+    assert names(tmp_path / "two") == names(tmp_path / "one")

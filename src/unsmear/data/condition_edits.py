@@ -65,7 +65,8 @@ def scaled(field: MotionField, factor: float) -> MotionField:
 
 
 def with_camera_motion(field: MotionField, pixels: float, degrees: float) -> MotionField:
-    return MotionField.from_displacement(field.displacement + pixels * _unit(degrees, field))
+    moved = field.displacement + pixels * _unit(degrees, field)
+    return MotionField.from_displacement(moved * (0.999 * LONGEST / moved.norm(dim=-3, keepdim=True)).clamp(max=1))
 
 
 def reoriented(field: MotionField, rng: np.random.Generator) -> MotionField:

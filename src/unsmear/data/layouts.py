@@ -31,6 +31,7 @@ _SPLITS = {
 }
 _SIDE_FOLDER = re.compile(rf"(?P<split>(?:train|val|test)_)?(?P<side>{'|'.join(_SIDES)})")
 _VARIANT_FOLDER = re.compile(r"blur_gamma|(train|val|test)_(blur|sharp)_\w+")  # other renderings of the same frames
+_BLUR_FOLDER = re.compile(r"((train|val|test)_)?blur(_gamma)?")
 _REALBLUR_FOLDER = re.compile(r"RealBlur-(?P<letter>[JR])_\w+_ref")
 _CLIP_IN_NAME = re.compile(r"GOPR\d{4}(_\d\d_\d\d)?|\bscene\d{3}|\b\d{3}(?=_\d{8}$)")  # GoPro, HIDE; RealBlur; REDS
 
@@ -58,7 +59,7 @@ class Contents:
     unmatched: list[Path]  # files that should have a partner and have none, or no single one
     held_out: int  # pairs, or sharp pictures, that belong to another split
     realblur: bool = False  # these pairs need aligning before they are scored
-    lone_sharp: list[Path] = field(default_factory=list)  # the sharp ones among `unmatched`
+    lone_sharp: dict[Path, str] = field(default_factory=dict)  # the sharp ones among `unmatched`, named as pairs are
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,9 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     pairs = [Pair(blur.path, sharp.path, blur.name, _scene(sharp)) for blur, sharp in matches if blur.split in wanted]
     matched = {file.path for match in matches for file in match}
     alone = [file for file in files if file.path not in matched and file.split in wanted]
-    unmatched, lone_sharp = [f.path for f in alone if f.side], [f.path for f in alone if f.side == "sharp"]
+    unmatched, divided = [f.path for f in alone if f.side], any(f.split for f in files)
+    # HIDE's truths lie outside its splits, so one without a partner may be a test picture.
+    lone_sharp = {f.path: f.name for f in alone if f.side == "sharp" and (f.split or not divided)}
     if matches:
         stems = {blur.path.stem for blur, _ in matches}  # a namesake elsewhere is some restorer's output, not a truth
         loose = [SharpPicture(f.path, _scene(f)) for f in alone if not f.side and f.path.stem not in stems]
@@ -143,7 +146,7 @@ def _classify(path: Path, folder: Path) -> _File | None:
 def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
     """Where no pairs were found: `folder` may be their blurred half, or hold that half under an unknown name."""
     own = folder.resolve()
-    if _side_of(own) == "blur" and "sharp" in map(_side_of, own.parent.iterdir()):
+    if _BLUR_FOLDER.fullmatch(own.name.lower()) or (own.name in ("input", "train", "test") and _has_truths(own, files)):
         raise UsageError(f"{folder} holds the blurred half of pairs: name the folder above it")
     truths = {file.key.parts for file in files if file.side == "sharp"}
     namesakes = [
@@ -159,9 +162,16 @@ def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
         )
 
 
-def _side_of(folder: Path) -> str | None:
-    found = _SIDE_FOLDER.fullmatch(folder.name.lower())
-    return _SIDES[found["side"]] if found else None
+def _has_truths(folder: Path, files: list[_File]) -> bool:
+    """Whether a sharp folder beside this one repeats any of its file names."""
+    beside = (other for other in folder.parent.iterdir() if _SIDES.get(other.name.lower()) == "sharp")
+    return not {path.stem for other in beside for path in find_pictures(other)}.isdisjoint(f.path.stem for f in files)
+
+
+def without_sides(name: str) -> str:
+    """A relative path with no folder that marks a side, so that it can stand below blur/ and sharp/."""
+    marks = ((part, _SIDE_FOLDER.fullmatch(part.lower())) for part in Path(name).parts)
+    return Path(*((found["split"] or "").rstrip("_") if found else part for part, found in marks)).as_posix()
 
 
 def _match(files: list[_File]) -> list[tuple[_File, _File]]:

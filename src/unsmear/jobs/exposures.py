@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unsmear.data.conditions import FOLDER, condition_name
-from unsmear.data.layouts import SIDES, Pair
+from unsmear.data.layouts import SIDES, Pair, without_sides
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
@@ -92,6 +92,7 @@ def _find_clips(source: Path) -> list[_Clip]:
     for folder, pictures in folders.items():
         name = source.resolve().name if folder == source else folder.relative_to(source).as_posix()
         clips.append(_Clip(folder, name, pictures))
+    clips = [replace(clip, name=without_sides(clip.name)) for clip in clips]
     if not clips:
         raise UnsmearError(f"{source} holds no pairs, videos or numbered frames: for sharp pictures, ask for random")
     return clips
@@ -125,7 +126,7 @@ class Exposer:
         count, found = self.frames or (int(gopro["frames"]) if gopro else _FRAMES), False
         try:
             depth = clip.depth()
-            for name, window in self._windows(clip, count, progress):
+            for name, window in self._windows(clip, count, depth, progress):
                 found = True
                 yield self._write(clip, f"{clip.name}/{name}.png", window, depth)
             if not found:
@@ -134,10 +135,10 @@ class Exposer:
         except FAILURES as error:
             yield Outcome(clip.path, self.output, cause(error))
 
-    def _windows(self, clip: _Clip, count: int, progress: Progress) -> Iterator[tuple[str, list[Tensor]]]:
+    def _windows(self, clip: _Clip, count: int, depth: type, progress: Progress) -> Iterator[tuple[str, list[Tensor]]]:
         """Runs of frames, end to end; or, to be like a data set, around each of its sharp pictures."""
-        own = [pair for pair in self.like or [] if pair.scene == Path(clip.name).name]
-        names = {_digest(read_image(pair.sharp)): pair.blur.stem for pair in own}
+        own = [pair for pair in self.like or [] if pair.scene in (clip.name, Path(clip.name).name)]
+        names = {_digest(read_image(pair.sharp), depth): pair.blur.stem for pair in own}
         window: deque[Tensor] = deque(maxlen=count)
         for number, frame in enumerate(clip.frames(progress), 1):
             if window and frame.shape != window[0].shape:
@@ -145,7 +146,7 @@ class Exposer:
             window.append(frame)
             if self.like is None and number % count == 0:
                 yield f"{number // count:06d}", list(window)
-            elif names and number >= count and (name := names.pop(_digest(window[count // 2]), None)):
+            elif names and number >= count and (name := names.pop(_digest(window[count // 2], depth), None)):
                 yield name, list(window)
 
     def _write(self, clip: _Clip, name: str, window: list[Tensor], depth: type) -> Outcome:
@@ -170,5 +171,5 @@ class Exposer:
         return Outcome(clip.path, target)
 
 
-def _digest(image: Tensor) -> bytes:
-    return hashlib.sha256(image.numpy().tobytes()).digest()
+def _digest(image: Tensor, depth: type) -> bytes:
+    return hashlib.sha256(Picture.from_tensor(image, depth).pixels.tobytes()).digest()

@@ -115,8 +115,7 @@ def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
     """Each picture with the name that its condition would have, and how many were held out."""
     found = find_pairs(sharp, "train")
     paths = {pair.sharp: pair.name for pair in found.pairs}
-    unpaired = [*(each.path for each in found.sharp), *found.lone_sharp]
-    paths |= {path: path.relative_to(sharp).as_posix() for path in unpaired}
+    paths |= {each.path: each.path.relative_to(sharp).as_posix() for each in found.sharp} | found.lone_sharp
     if not paths:
         raise UnsmearError(f"{sharp}: no sharp pictures" + " outside test folders" * bool(found.held_out))
     return paths, found.held_out
