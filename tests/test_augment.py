@@ -185,5 +185,6 @@ def test_labels_follow_their_own_picture_however_many_there_are():
     assert not torch.equal(*expected)
     assert all(torch.equal(each, expected) for each in moved({"kind": batched, "instance": batched.clone()}).values())
     assert torch.equal(torch.stack(moved([one, one])), expected)
+    assert torch.equal(moved((batched, torch.tensor([3, 7])))[0], expected)
     targets = moved([{"kind": one, "instance": one.clone()}] * 2)
     assert torch.equal(torch.stack([target["instance"] for target in targets]), expected)

@@ -223,7 +223,10 @@ def _places_in_lists(sample: Any, chosen: list[Any], count: int) -> Iterator[int
     pictures = {id(each) for each in chosen if not isinstance(each, _LABELS)}
 
     def is_such_a_list(node: Any) -> bool:
-        return isinstance(node, list | tuple) and len(node) == count and pictures.isdisjoint(map(id, tree_leaves(node)))
+        if not isinstance(node, list | tuple) or len(node) != count:
+            return False
+        alike = len({frozenset(map(type, tree_leaves(entry))) for entry in node}) == 1  # unlike (masks, keypoints)
+        return alike and pictures.isdisjoint(map(id, tree_leaves(node)))
 
     for node in tree_leaves(sample, is_such_a_list):
         if is_such_a_list(node):

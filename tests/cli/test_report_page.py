@@ -98,12 +98,15 @@ def test_floats_beyond_one_are_not_shown_as_white(tmp_path):
     assert (list(before), list(after)) == ([0, 51, 255], [0, 102, 204])
 
 
-def test_unrelated_inputs_and_links_show_no_folder_above_them(cli, tmp_path, patch):
+def test_unrelated_inputs_and_links_show_no_folder_above_them(cli, tmp_path, patch, monkeypatch):
     for folder in ("client/raw", "desktop/picks/best"):
         (tmp_path / folder).mkdir(parents=True)
     Image.fromarray(patch).save(first := tmp_path / "client/raw/a.png")
     (tmp_path / "desktop/picks/best/b.png").symlink_to(first)
     cli("restore", first, tmp_path / "desktop/picks", "--report", page := tmp_path / "page.html")
     assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["a.png", "picks/best/b.png"]
+    monkeypatch.chdir(tmp_path / "desktop/picks/best")
+    cli("restore", ".", "../../../client/raw/a.png", "-o", tmp_path / "out", "--report", page, "--overwrite")
+    assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["b.png", "a.png"]
     cli("restore", first, first.with_suffix(".restored.png"), "--report", page := tmp_path / "again.html")
     assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["a.png, beside the file that was there"]

@@ -58,7 +58,7 @@ def write_report(path: Path, outcomes: Sequence[Outcome], inputs: Collection[Pat
 def _shown_name(source: Path, inputs: Collection[Path]) -> str | Path:
     """From its input folder down: the page travels, and the rest of the path is private."""
     folder = next((up for up in source.parents if up in inputs), None)
-    if folder is None:
+    if folder is None or source in inputs:
         return source.name
     return Path(folder.name if len(inputs) > 1 else "", source.relative_to(folder))
 

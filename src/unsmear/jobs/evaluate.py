@@ -201,7 +201,7 @@ def _read(path: Path, role: str, like: Picture | None = None) -> Picture:
     height, width, channels = picture.pixels.shape
     if channels == 4:
         raise UnsmearError(f"{subject}it is CMYK; only grey and RGB pictures can be scored")
-    if picture.pixels.dtype.kind == "f" and (reach := float(abs(picture.pixels).max())) > _MOST_OVERSHOOT:
+    if picture.pixels.dtype.kind == "f" and (reach := float(picture.tensor().abs().max())) > _MOST_OVERSHOOT:
         raise UnsmearError(f"{subject}its floats reach {reach:.3g}, and scores need them from 0 to 1")
     if like and like.pixels.shape[:2] != (height, width):
         raise UnsmearError(f"{subject}it is {width}×{height}, not {like.pixels.shape[1]}×{like.pixels.shape[0]}")
