@@ -231,7 +231,7 @@ def test_following_a_vehicle_through_a_still_scene_is_told(photo):
 
 def test_a_planet_that_is_mostly_out_of_view_is_stacked_and_not_the_sensor_s_pattern():
     rng = np.random.default_rng(0)
-    sky = 0.05 + rng.normal(0, 0.004, (1, 160, 1))
+    sky = 0.05 + rng.normal(0, 0.01, (1, 160, 1))
     scan = [planet(25 + 10 * step, 60) + sky + rng.normal(0, 0.004, (120, 160, 1)) for step in range(33)]
     with pytest.warns(UserWarning, match="dropped"):
         still = unsmear.stack(scan, restore=False)
