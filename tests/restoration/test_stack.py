@@ -233,7 +233,7 @@ def test_a_planet_that_is_mostly_out_of_view_is_stacked_and_not_the_sensor_s_pat
     rng = np.random.default_rng(0)
     sky = 0.05 + rng.normal(0, 0.01, (1, 160, 1))
     scan = [planet(25 + 10 * step, 60) + sky + rng.normal(0, 0.004, (120, 160, 1)) for step in range(33)]
-    with pytest.warns(UserWarning, match="dropped"):
+    with pytest.warns(UserWarning, match="dropped|follows something"):
         still = unsmear.stack(scan, restore=False)
     assert (still > 0.2).sum() == pytest.approx((scan[0] > 0.2).sum(), rel=0.03)
 

@@ -23,13 +23,13 @@ Split = Literal["train", "test"]
 MANIFEST = "manifest.jsonl"
 SIDES = ("blur", "sharp")  # the folders of the pairs that unsmear writes
 
-_SIDES = {"blur": "blur", "input": "blur", "sharp": "sharp", "target": "sharp", "gt": "sharp"}
+_SIDE_OF_FOLDER = {"blur": "blur", "input": "blur", "sharp": "sharp", "target": "sharp", "gt": "sharp"}
 _SPLITS = {
     **dict.fromkeys(["test", "testing", "testset"], "test"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["train", "training", "trainset"], "train"),
 }
-_SIDE_FOLDER = re.compile(rf"(?P<split>(?:train|val|test)_)?(?P<side>{'|'.join(_SIDES)})")
+_SIDE_FOLDER = re.compile(rf"(?P<split>(?:train|val|test)_)?(?P<side>{'|'.join(_SIDE_OF_FOLDER)})")
 _VARIANT_FOLDER = re.compile(r"blur_gamma|(train|val|test)_(blur|sharp)_\w+")  # other renderings of the same frames
 _BLUR_FOLDER = re.compile(r"((train|val|test)_)?blur(_gamma)?")
 _REALBLUR_FOLDER = re.compile(r"RealBlur-(?P<letter>[JR])_\w+_ref")
@@ -135,7 +135,7 @@ def _classify(path: Path, folder: Path) -> _File | None:
         if found := _SIDE_FOLDER.fullmatch(parents[depth].lower()):
             place = Path(*parents[:depth], (found["split"] or "").rstrip("_"), *parents[depth + 1 :])
             key = place / re.sub(r"^(blur|gt)_(?=\d+$)", "", path.stem)
-            return _File(path, _SIDES[found["side"]], key, (place / path.name).as_posix(), split)
+            return _File(path, _SIDE_OF_FOLDER[found["side"]], key, (place / path.name).as_posix(), split)
     for depth, parent in enumerate(parents):
         above = parents[:depth]
         if parent in ("train", "test") and folder.joinpath(*above, "GT").is_dir():  # HIDE
@@ -164,7 +164,7 @@ def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
 
 def _has_truths(folder: Path, files: list[_File]) -> bool:
     """Whether a sharp folder beside this one repeats any of its file names."""
-    beside = (other for other in folder.parent.iterdir() if _SIDES.get(other.name.lower()) == "sharp")
+    beside = (other for other in folder.parent.iterdir() if _SIDE_OF_FOLDER.get(other.name.lower()) == "sharp")
     return not {path.stem for other in beside for path in find_pictures(other)}.isdisjoint(f.path.stem for f in files)
 
 

@@ -13,6 +13,9 @@ from unsmear.physics.camera import Camera
 from unsmear.physics.filters import wave_pattern
 from unsmear.physics.warp import warp
 
+Range = tuple[float, float]
+_QUANTISER = (16, 33)
+_ENLARGEMENT = (0.7, 2.6)  # at least 1: wide blur is coded before its working scale is chosen
 _PRESETS = ("ultrafast", "superfast", "veryfast", "faster")  # the first does no deblocking
 
 
@@ -22,34 +25,34 @@ class Streamed:
 
     distribution: Distribution
     share: float = 0.4
-    quantiser: tuple[float, float] = (16, 33)
-    enlargement: tuple[float, float] = (0.7, 2.6)  # at least 1: wide blur is coded before its working scale is chosen
+    quantiser: Range = _QUANTISER
+    enlargement: Range = _ENLARGEMENT
 
     def __call__(self, images: Tensor, seeds: Sequence[int]) -> Degraded:
         sample = self.distribution(images, seeds)
-        return Degraded(self.code(sample.degraded, seeds), sample.degraded, sample.parameters)
-
-    def code(self, pictures: Tensor, seeds: Sequence[int]) -> Tensor:
-        """The codec alone, on its share of pictures that are degraded already."""
-        coded = pictures.clone()
+        coded = sample.degraded.clone()
         for row in Dice(seeds, "streamed").chance(self.share).nonzero()[:, 0].tolist():
-            coded[row] = self._coded(coded[row, None].cpu(), Dice([seeds[row]], "codec"))[0]
-        return coded
+            coded[row] = through_codec(coded[row, None].cpu(), seeds[row], self.quantiser, self.enlargement)[0]
+        return Degraded(coded, sample.degraded, sample.parameters)
 
-    def _coded(self, picture: Tensor, dice: Dice) -> Tensor:
-        """A (1, 3, H, W) picture as the last of a few frames that ripple about it, each with noise of its own."""
-        factor = max(1, dice.uniform(*self.enlargement).item())
-        height, width = (2 * round(side * factor / 2) for side in picture.shape[2:])
-        large = F.interpolate(picture, (height, width), mode="bicubic")
-        ripple = wave_pattern(dice.normal((4, 16, 4)), dice.log_uniform(6, 30), height, width) * dice.uniform(0, 2)
-        frames = torch.cat([warp(large.expand(2, -1, -1, -1), ripple.view(2, 2, height, width), "bilinear"), large])
-        colour_noise = dice.uniform() * picture.diff(dim=1).any()
-        camera = Camera(dice.log_uniform(0.001, 0.015), dice.uniform(0, 0.8), colour_noise)
-        frames = camera(frames[dice.seeds()[0] % len(frames) :].clamp(0, 1), dice.seeds()[0])
-        last = _last_through_h264(frames, round(dice.uniform(*self.quantiser).item()), _PRESETS[dice.seeds()[0] % 4])
-        faults = F.interpolate(last - large, picture.shape[2:], mode="bicubic", antialias=True)
-        # The conversion of colours darkens by a level, which a restorer must not learn to expect.
-        return (picture + faults - faults.mean((2, 3), keepdim=True)).clamp(0, 1)
+
+def through_codec(
+    picture: Tensor, seed: int, quantiser: Range = _QUANTISER, enlargement: Range = _ENLARGEMENT
+) -> Tensor:
+    """A (1, 3, H, W) picture as the last of a few frames that ripple about it, each with noise of its own."""
+    dice = Dice([seed], "codec")
+    factor = max(1, dice.uniform(*enlargement).item())
+    height, width = (2 * round(side * factor / 2) for side in picture.shape[2:])
+    large = F.interpolate(picture, (height, width), mode="bicubic")
+    ripple = wave_pattern(dice.normal((4, 16, 4)), dice.log_uniform(6, 30), height, width) * dice.uniform(0, 2)
+    frames = torch.cat([warp(large.expand(2, -1, -1, -1), ripple.view(2, 2, height, width), "bilinear"), large])
+    colour_noise = dice.uniform() * picture.diff(dim=1).any()
+    camera = Camera(dice.log_uniform(0.001, 0.015), dice.uniform(0, 0.8), colour_noise)
+    frames = camera(frames[dice.seeds()[0] % len(frames) :].clamp(0, 1), dice.seeds()[0])
+    last = _last_through_h264(frames, round(dice.uniform(*quantiser).item()), _PRESETS[dice.seeds()[0] % 4])
+    faults = F.interpolate(last - large, picture.shape[2:], mode="bicubic", antialias=True)
+    # The conversion of colours darkens by a level, which a restorer must not learn to expect.
+    return (picture + faults - faults.mean((2, 3), keepdim=True)).clamp(0, 1)
 
 
 def _last_through_h264(frames: Tensor, quantiser: int, preset: str) -> Tensor:

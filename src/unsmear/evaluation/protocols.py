@@ -56,20 +56,32 @@ class Scorer:
         """The mean of each per-picture score, and FID where the protocol has it and there are two pictures or more."""
         rows = self._scores[version]
         means = {metric: fmean(row[metric] for row in rows) for metric in rows[0]} if rows else {}
-        if unspoilt := self.unspoilt():
+        if unspoilt := self._unspoilt():
             means["psnr"] = fmean(row["psnr"] for index, row in enumerate(rows) if index not in unspoilt)
         if self.protocol == "perceptual" and len(rows) > 1:
             means["fid"] = fid.frechet_distance(self._true_moments, self._moments[version])
         return means
 
-    def unspoilt(self) -> set[int]:
+    def _unspoilt(self) -> set[int]:
         """The pictures whose input equals the truth, unless all do. One would make the mean PSNR infinite."""
-        inputs = self._scores["input"]
-        equal = {index for index, row in enumerate(inputs) if row["psnr"] == math.inf}
-        return equal if len(equal) < len(inputs) else set()
+        equal = self._exact("input")
+        return equal if len(equal) < len(self._scores["input"]) else set()
 
     def caveats(self) -> list[str]:
         """What a reader of the summary must know."""
+        notes, unspoilt = self._fid_caveats(), self._unspoilt()
+        if unspoilt:
+            notes.append(f"Pairs whose input equals the sharp picture, left out of both mean PSNRs: {len(unspoilt)}.")
+        if equal := set().union(*map(self._exact, self._scores)) - unspoilt:
+            notes.append(
+                f"Pairs with a picture equal to the sharp one, which makes the mean PSNR infinite: {len(equal)}."
+            )
+        return notes
+
+    def _exact(self, version: str) -> set[int]:
+        return {index for index, row in enumerate(self._scores[version]) if row["psnr"] == math.inf}
+
+    def _fid_caveats(self) -> list[str]:
         if self.protocol != "perceptual":
             return []
         count = self._true_moments.count

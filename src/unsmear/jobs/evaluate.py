@@ -1,7 +1,6 @@
 """Scoring a model, or pictures that another tool restored, on a folder of pairs."""
 
 import inspect
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -103,11 +102,6 @@ def evaluate(
     notes = [*scorer.caveats(), *source.notes]
     if contents.held_out:
         notes.append(f"Pairs of other splits, not scored: {contents.held_out}.")
-    if unspoilt := scorer.unspoilt():
-        notes.append(f"Pairs whose input equals the sharp picture, left out of both mean PSNRs: {len(unspoilt)}.")
-    counted = (scores for index, scores in enumerate(pictures) if index not in unspoilt)
-    if equal := sum(math.inf in (scores.input["psnr"], scores.restored["psnr"]) for scores in counted):
-        notes.append(f"Pairs with a picture equal to the sharp one, which makes the mean PSNR infinite: {equal}.")
     return Evaluation(
         protocol=scorer.protocol,
         method=PROTOCOLS[scorer.protocol],

@@ -16,7 +16,7 @@ from unsmear.data.layouts import SIDES, Pair, without_sides
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.plan import exists, require_apart, require_writable
+from unsmear.jobs.plan import kept_message, require_apart, require_writable
 from unsmear.media import convert
 from unsmear.media.files import find_pictures
 from unsmear.media.picture import Picture
@@ -153,7 +153,7 @@ class Exposer:
         pictures = [self.output / side / name for side in SIDES]
         target = self.output / FOLDER / condition_name(name)
         if target.exists() and not self.overwrite:
-            return Outcome(clip.path, target, exists(target))
+            return Outcome(clip.path, target, kept_message(target))
         require_writable(target, self.overwrite)
         frames = [frame[None].to(self.device) for frame in window]
         sharp = frames[len(frames) // 2]
@@ -161,7 +161,7 @@ class Exposer:
         for path, picture in zip(pictures, made, strict=True):
             # The condition is written last, so an interrupted run leaves these very pictures without it.
             if path.exists() and not self.overwrite and not np.array_equal(_read(path).pixels, picture.pixels):
-                return Outcome(clip.path, target, exists(path))
+                return Outcome(clip.path, target, kept_message(path))
         field = accumulated_field(frames, self.flow)
         if self.refine:
             field = fit_field(sharp, accumulated_blur(frames), field)

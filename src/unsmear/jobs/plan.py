@@ -63,6 +63,11 @@ def names_a_file(output: str | Path) -> bool:
     return bool(Path(output).suffix) and not Path(output).is_dir() and not str(output).endswith(("/", os.sep))
 
 
+def with_a_name(path: Path) -> Path:
+    """`.` and `..` have none to give an output."""
+    return path if path.name not in ("", "..") else path.resolve()
+
+
 def _named_task(source: Path, target: Path, format: str | None, suffixes: Collection[str]) -> Task:
     suffix = target.suffix.lower()
     if suffix not in suffixes or suffix in HEIF_SUFFIXES | RAW_SUFFIXES:
@@ -73,7 +78,7 @@ def _named_task(source: Path, target: Path, format: str | None, suffixes: Collec
 
 
 def _folder_for(source: Path, output: Path | None, tag: str, inputs: int) -> Path:
-    named = source if source.name not in ("", "..") else source.resolve()
+    named = with_a_name(source)
     if output is None:
         return named.parent / f"{named.name}.{tag}"
     return output if inputs == 1 else output / named.name
@@ -135,7 +140,7 @@ def _refusal(task: Task, first: Task, sources: Collection[tuple[int, int] | None
     if existing == _identity(task.source):
         raise UsageError(f"the output {task.target} is the input, and inputs are never changed")
     if existing and existing in sources:
-        return is_an_input(task.target)
+        return input_message(task.target)
     return _obstacle(task.target, overwrite)
 
 
@@ -152,16 +157,16 @@ def require_apart(source: Path, output: Path) -> None:
         raise UsageError(f"the output {output} must lie apart from the input {source}")
 
 
-def exists(path: Path) -> str:
+def kept_message(path: Path) -> str:
     return f"{path} exists and was kept; --overwrite replaces it"
 
 
-def is_an_input(path: Path) -> str:
+def input_message(path: Path) -> str:
     return f"its output, {path}, is one of the inputs"
 
 
 def _obstacle(path: Path, overwrite: bool) -> str | None:
-    return exists(path) if _identity(path) and not overwrite else unwritable(path)
+    return kept_message(path) if _identity(path) and not overwrite else unwritable(path)
 
 
 def unwritable(path: Path) -> str | None:

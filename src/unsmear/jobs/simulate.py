@@ -32,7 +32,7 @@ from unsmear.physics.motion_field import MotionField
 from unsmear.physics.seeds import derive
 from unsmear.physics.settings import require
 from unsmear.physics.turbulence import Turbulence
-from unsmear.restoration.streams import with_results
+from unsmear.streams import with_results
 
 Degradation = Turbulence | MotionBlur | MotionDistribution
 RANDOM_MOTION = MotionDistribution(length=(8, 48), ghosted=0, linear=1)

@@ -18,7 +18,7 @@ from torch import Tensor
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
-from unsmear.jobs.plan import require_writable
+from unsmear.jobs.plan import require_writable, with_a_name
 from unsmear.media import exif
 from unsmear.media.burst import TAG, Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
@@ -118,7 +118,7 @@ def stack_file(
     if not paths:
         raise UsageError("no input was given")
     source = paths[0] if len(paths) == 1 else paths[0].parent
-    named = paths[0] if paths[0].name not in ("", "..") else paths[0].resolve()
+    named = with_a_name(paths[0])
     target = Path(output or named.parent / f"{named.name if named.is_dir() else named.stem}.{TAG}.png")
     fits = _check_target(target, stacker.bits)
     try:
@@ -138,7 +138,7 @@ def stack_file(
     # A frame's own chunks and reading losses describe that file, not the still.
     metadata = replace(burst.metadata or Metadata(), records=(), losses=())
     if stacker.crop:  # the thumbnail and the maker note's preview would show what was cut off
-        metadata = replace(metadata, exif=exif.serialise(exif.without_maker_note(exif.parse(metadata.exif))))
+        metadata = replace(metadata, exif=exif.without_previews(metadata.exif))
     picture = Picture(to_samples(still, depth), None, metadata)
     losses = list(burst.warnings)
     if fits:

@@ -151,7 +151,7 @@ def _pages(path: Path) -> Iterator[Loader]:
 def _animation(path: Path) -> Iterator[Loader]:
     with Image.open(path) as image:
         mode = {"L": "L", "LA": "L", "I;16": "I;16"}.get(image.mode, "RGB")
-        block = image.info.get("exif", b"").removeprefix(exif.PREFIX)
+        block = exif.block_of(image.info)
         metadata = Metadata(icc=image.info.get("icc_profile") or b"", exif=block)
 
         def load(frame: Image.Image) -> Picture:

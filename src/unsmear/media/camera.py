@@ -28,7 +28,7 @@ def read_heif(path: Path) -> Picture:
     metadata = Metadata(
         "HEIF",
         icc=info.get("icc_profile") or b"",
-        exif=(info.get("exif") or b"").removeprefix(exif.PREFIX),
+        exif=exif.block_of(info),
         xmp=xmp,
         premultiplied=file.premultiplied_alpha,
         losses=losses,
@@ -50,7 +50,7 @@ def read_raw(path: Path) -> Picture:
         if not tags:
             with suppress(rawpy.LibRawError, OSError):
                 preview = Image.open(BytesIO(bytes(raw.extract_thumb().data)))
-                tags = exif.parse(preview.info.get("exif", b"").removeprefix(exif.PREFIX))
+                tags = exif.parse(exif.block_of(preview.info))
     packet = notes.pop(Base.XMLPacket, None)
     metadata = Metadata(
         "RAW",

@@ -1,8 +1,10 @@
 """EXIF orientation, and EXIF's passage between TIFF tags and the block that other formats embed."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL.ExifTags import IFD, Base
@@ -48,6 +50,11 @@ def as_shown(stored: Picture) -> Picture:
     return Picture(upright(stored.pixels, turn), alpha, replace(stored.metadata, orientation=turn))
 
 
+def block_of(info: Mapping[Any, Any]) -> bytes:
+    """From a decoder's `info`."""
+    return (info.get("exif") or b"").removeprefix(PREFIX)
+
+
 def parse(block: bytes) -> Tags:
     """The tags that hold for any copy of the photograph."""
     return directory.read(BytesIO(block), DESCRIPTIVE)
@@ -67,6 +74,11 @@ def without_maker_note(tags: Tags) -> Tags:
     if not isinstance(own := tags.get(IFD.Exif), dict):
         return tags
     return tags | {IFD.Exif: {code: value for code, value in own.items() if code != Base.MakerNote}}
+
+
+def without_previews(block: bytes) -> bytes:
+    """Without the thumbnail, and the maker note, which may hold a larger one."""
+    return serialise(without_maker_note(parse(block)))
 
 
 def without_turn(metadata: Metadata) -> Metadata:

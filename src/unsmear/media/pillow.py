@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from unsmear.errors import UnsmearError
-from unsmear.media.exif import PREFIX
+from unsmear.media.exif import PREFIX, block_of
 from unsmear.media.extras import without_extras
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette
 
@@ -68,7 +68,7 @@ def read(path: Path, reader: Callable[[Path], ImageFile.ImageFile]) -> Picture:
         metadata = Metadata(
             image.format or "",
             icc=image.info.get("icc_profile") or b"",
-            exif=image.info.get("exif", b"").removeprefix(PREFIX),
+            exif=block_of(image.info),
             xmp=xmp,
             dpi=image.info.get("dpi"),
             records=tuple(segment for segment in jpeg.applist if segment[0] in _JPEG_RECORDS) if jpeg else (),

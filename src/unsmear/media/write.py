@@ -90,7 +90,7 @@ def _fit(picture: Picture, format: str) -> tuple[Picture, list[str]]:
         picture = convert.on_white(picture)
         if len(exif.PREFIX + picture.metadata.exif) > pillow.JPEG_SEGMENT:
             upright = exif.without_turn(picture.metadata)  # in case even the rest does not fit
-            shorter = exif.serialise(exif.without_maker_note(exif.parse(upright.exif)))
+            shorter = exif.without_previews(upright.exif)
             picture = replace(picture, metadata=replace(upright, exif=shorter))
             losses.append("its EXIF is too long for JPEG, so any maker note and thumbnail were left out")
     if format == "WEBP" and picture.pixels.shape[2] == 1:

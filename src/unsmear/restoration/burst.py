@@ -7,9 +7,8 @@ from torch import Tensor
 from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
 from unsmear.physics.light import to_linear, to_srgb
-from unsmear.restoration.drift import to_float
+from unsmear.restoration.arrays import to_float, widened
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.overlay import widened
 from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, filled, guide_of
 from unsmear.restoration.still import Choice, Restorer
 from unsmear.restoration.survey import Survey

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from unsmear.restoration.drift import Thumbnail, smooth
+from unsmear.restoration.arrays import smooth
+from unsmear.restoration.drift import Thumbnail
 from unsmear.restoration.registration import bend
 
 _LEAST_LIKENESS = 0.9  # below this, the channels show different things and their offset means nothing

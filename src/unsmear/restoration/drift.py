@@ -6,37 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from unsmear.media.picture import peak
+from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 _SIDE = 128  # a thumbnail has at most this many pixels, squared
-
-
-def to_float(frame: np.ndarray) -> np.ndarray:
-    """Samples of any depth as float32, with white at 1."""
-    return np.multiply(frame, np.float32(1 / peak(frame.dtype)), dtype=np.float32)
-
-
-def reduced_grey(frame: np.ndarray, factor: int) -> np.ndarray:
-    """(H, W, 1 or 3) samples to float32 grey, each pixel the mean of a `factor` × `factor` block."""
-    grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2] == 3 else frame[..., 0]
-    height, width = grey.shape
-    whole_blocks = cv2.copyMakeBorder(grey, 0, -height % factor, 0, -width % factor, cv2.BORDER_REPLICATE)
-    return cv2.resize(to_float(whole_blocks), None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-
-
-def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (2 * int(2.5 * sigma + 0.5) + 1,) * 2, sigma)
-
-
-def overlap(shape: tuple[int, ...], corner: np.ndarray, window: tuple[int, ...]) -> tuple[tuple[slice, ...], ...]:
-    """What a `window`, laid at the whole-pixel `corner` (x, y) of a frame, shares with it: as slices of each."""
-    in_frame, in_window = [], []
-    for start, side, length in zip(corner[::-1].tolist(), shape[:2], window[:2], strict=True):
-        low = max(start, 0)
-        high = max(low, min(start + length, side))
-        in_frame.append(slice(low, high))
-        in_window.append(slice(low - start, high - start))
-    return tuple(in_frame), tuple(in_window)
 
 
 @dataclass(frozen=True)
@@ -59,7 +31,7 @@ class Thumbnail:
         """The same, blind to where the frame's (H, W) uint8 mask is 1."""
         if hidden is None:
             return self
-        clear, blind = (reduced_grey(hidden[..., None] * np.uint8(255), self.factor) == 0).astype("f"), copy(self)
+        clear, blind = clear_of(hidden, self.factor).astype("f"), copy(self)
         blind._describe(clear, *(clear * smooth(self.grey * clear, x) / (smooth(clear, x) + 1e-9) for x in (0.8, 4)))
         return blind
 

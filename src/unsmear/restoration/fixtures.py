@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from unsmear.restoration.drift import Thumbnail, overlap, smooth
-from unsmear.restoration.overlay import Strokes, widened
+from unsmear.restoration.arrays import overlap, smooth, widened
+from unsmear.restoration.drift import Thumbnail
+from unsmear.restoration.overlay import Strokes
 
 _DARK = 0.15  # of the scene's bright parts
 _SOFT_EDGE = 4  # thumbnail pixels
@@ -18,15 +19,15 @@ _STANDING = 0.02  # of the area that drifts
 
 class Sample(NamedTuple):
     thumbnail: Thumbnail
-    detail: np.ndarray  # `finest_detail`
+    finest: np.ndarray  # detail
 
 
 def find_fixtures(typical: Sample, others: Sequence[Sample]) -> np.ndarray | None:
     """(H, W) uint8 that is 1 on them. None if there are none, or if nothing drifts and so they do no harm."""
     thumbnails = [each.thumbnail for each in (typical, *others)]
-    marks = Strokes(typical.detail, [each.detail for each in others]).marks()
+    marks = Strokes(typical.finest, [each.finest for each in others]).marks()
     fixtures = marks = None if marks is None else widened(marks, 3)
-    if (surround := _surround(thumbnails, typical.detail.shape)) is not None:
+    if (surround := _surround(thumbnails, typical.finest.shape)) is not None:
         factor = typical.thumbnail.factor
         both = widened(surround, _SOFT_EDGE * factor) | (0 if marks is None else marks)
         # A bar's own edge is a mark. A planet's sky has none, and must not be taken for a bar.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unsmear.restoration.drift import reduced_grey, smooth
+from unsmear.restoration.arrays import reduced_grey, smooth
 from unsmear.restoration.registration import detail, enlarged
 
 _POOL = 4  # guide pixels to a pixel of the weights

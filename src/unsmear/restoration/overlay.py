@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from unsmear.restoration.drift import reduced_grey, smooth
+from unsmear.restoration.arrays import reduced_grey, smooth
 
 _SHARP = 20  # levels of 255
 _FEWEST = 12  # steady pixels that make a caption
@@ -15,10 +15,6 @@ def finest_detail(frame: np.ndarray) -> np.ndarray:
     """(H, W) int8 levels, of (H, W, 1 or 3) samples."""
     grey = reduced_grey(frame, 1)
     return cv2.addWeighted(grey, 255, smooth(grey, 1), -255, 0, dtype=cv2.CV_8S)
-
-
-def widened(mask: np.ndarray, reach: int) -> np.ndarray:
-    return cv2.dilate(mask, np.ones((2 * reach + 1,) * 2, np.uint8))
 
 
 class Strokes:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from unsmear.physics.flow import grey_flow
-from unsmear.restoration.drift import overlap, reduced_grey, smooth
+from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 STEP = 2  # frame pixels to a guide pixel
 
@@ -62,7 +62,7 @@ def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int,
 
 def coverage_around(hidden: np.ndarray) -> np.ndarray:
     """The same on a frame's guide, where its (H, W) uint8 mask hides the scene."""
-    clear = (guide_of(hidden[..., None] * np.uint8(255)) == 0).astype(np.uint8)
+    clear = clear_of(hidden, STEP).astype(np.uint8)
     return np.clip(cv2.distanceTransform(clear, cv2.DIST_L2, 3) * (STEP / 8), 1e-3, 1)
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unsmear.restoration.drift import reduced_grey, smooth
+from unsmear.restoration.arrays import reduced_grey, smooth
 from unsmear.restoration.registration import STEP, Reference, detail, enlarged, guide_of, interleaved, moved_planes
 from unsmear.restoration.still import Restorer
 

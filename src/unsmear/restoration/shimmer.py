@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unsmear.restoration.drift import Thumbnail, overlap, smooth
+from unsmear.restoration.arrays import overlap, smooth, widened
+from unsmear.restoration.drift import Thumbnail
 from unsmear.restoration.luck import Luck
-from unsmear.restoration.overlay import Strokes, finest_detail, widened
+from unsmear.restoration.overlay import Strokes, finest_detail
 from unsmear.restoration.registration import (
     STEP,
     Reference,
@@ -33,7 +34,7 @@ from unsmear.restoration.registration import (
     moved_planes,
     planes,
 )
-from unsmear.restoration.streams import in_parallel
+from unsmear.streams import in_parallel
 
 T = TypeVar("T")
 _Views = tuple[Thumbnail, np.ndarray, np.ndarray, np.ndarray]
@@ -56,7 +57,7 @@ class _Tracked:
     shot: int
     image: np.ndarray  # (H, W, C)
     guide: np.ndarray
-    detail: np.ndarray  # the finest
+    finest: np.ndarray
     position: np.ndarray  # (x, y): how far the scene has moved across the frame since the shot began
 
 
@@ -174,7 +175,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     return _Bent(
         source=frame.image,
         shake=np.rint(frame.position - steady).astype(int),
-        clock=Strokes(frame.detail, [near.detail for distance, near in window.items() if abs(distance) > 1]).clock(),
+        clock=Strokes(frame.finest, [near.finest for distance, near in window.items() if abs(distance) > 1]).clock(),
         image=planes(bent),
         cells=_cells(bent, _CELL),
         weight=_cells(cover * Luck(reference.guide, _FAVOUR)(bend(guide, flow)), _CELL // STEP),

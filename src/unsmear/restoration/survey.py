@@ -10,7 +10,8 @@ import numpy as np
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
-from unsmear.restoration.drift import Match, Thumbnail, overlap, smooth
+from unsmear.restoration.arrays import overlap, smooth
+from unsmear.restoration.drift import Match, Thumbnail
 from unsmear.restoration.fixtures import Sample, areas, find_fixtures
 from unsmear.restoration.overlay import finest_detail
 from unsmear.restoration.registration import STEP, coverage_around, cut, detail, guide_of
@@ -44,11 +45,12 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
     if x + size[0] > width or y + size[1] > height:
         raise UsageError(f"crop {x},{y},{size[0]},{size[1]} reaches beyond the {width}×{height} frame")
     shape = size[1], size[0]
+    window = -(-shape[0] // STEP), -(-shape[1] // STEP)  # on a guide
     least_shown = 0.97 if typical.is_isolated() else 0.4
     typical_guide = guide_of(frame)
-    # Sharpness counts only where the scene has detail: around a small planet there is nothing but noise.
     # The edge of a fixture is no detail of the scene.
     beyond = np.ones_like(typical_guide) if clear is None else np.floor(clear)
+    # Sharpness counts only where the scene has detail: around a small planet there is nothing but noise.
     interest = smooth(detail(smooth(typical_guide, 1)) ** 2 * beyond, 4)
     small = SmallTarget.find(typical, typical_guide, interest)
 
@@ -71,12 +73,10 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         if origin is None:  # a crop is given in the first frame that is any good
             origin = (x, y) - match.shift if crop else np.zeros(2)
         corner, offset = (np.rint(at / STEP).astype(int) for at in (origin, match.shift))
-        window = -(-shape[0] // STEP), -(-shape[1] // STEP)
-        weights = np.zeros(window, np.float32)
+        usual, weights = cut(interest, corner, window), np.zeros(window, np.float32)
         seen = overlap(interest.shape, corner + offset, window)[1]
-        weights[seen] = cut(interest, corner, window)[seen] * cut(beyond, corner + offset, window)[seen]
+        weights[seen] = usual[seen] * cut(beyond, corner + offset, window)[seen]
         energy = detail(cut(guide, corner + offset, window)) ** 2
-        usual = cut(interest, corner, window)
         sharpness[index] = float(np.sum(energy * weights) / (np.sum(usual * weights) + 1e-30)) / match.gain**2
         matches[index] = match
     if origin is None:

@@ -6,7 +6,8 @@ from typing import Self
 import cv2
 import numpy as np
 
-from unsmear.restoration.drift import Match, Thumbnail, overlap
+from unsmear.restoration.arrays import overlap
+from unsmear.restoration.drift import Match, Thumbnail
 from unsmear.restoration.registration import STEP, cut
 
 _ABOVE_THE_SKY = 4  # in contrast

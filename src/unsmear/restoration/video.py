@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unsmear.restoration.drift import smooth
+from unsmear.restoration.arrays import smooth
 from unsmear.restoration.reuse import restore_sparingly
 from unsmear.restoration.shimmer import still_shimmer
 from unsmear.restoration.still import Restorer
-from unsmear.restoration.streams import in_parallel, with_results
+from unsmear.streams import in_parallel, with_results
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
 _MOST_THREADS = 8  # each holds frames of its own

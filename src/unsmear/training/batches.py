@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from unsmear.errors import UnsmearError
-from unsmear.restoration.streams import lean_pool
+from unsmear.streams import lean_pool
 from unsmear.training.cutting import Cut, Cutter, Share, as_pictures
 from unsmear.training.objective import Batch
 from unsmear.training.recipe import Recipe

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from unsmear.data.crops import Crops, deepened, turned
 from unsmear.data.lettering import draw_sign, mounted
-from unsmear.data.streaming import Streamed
+from unsmear.data.streaming import through_codec
 from unsmear.data.triples import cut_triple
 from unsmear.errors import UnsmearError
 from unsmear.physics.seeds import derive
@@ -94,7 +94,7 @@ class Cutter(Dataset):
         assert self.recipe.distribution
         sample = self.recipe.distribution(as_pictures(_stacked([crop])[0], torch.device("cpu")), [seed])
         degraded, target = (self.recipe.without_margin(x) for x in (sample.degraded, sample.target))
-        pair = torch.cat([Streamed(self.recipe.distribution, share=1).code(degraded, [seed]), target], 1)
+        pair = torch.cat([through_codec(degraded, seed), target], 1)
         return pair[0].clamp(0, 1).mul(65535).round().permute(1, 2, 0).numpy().astype(np.uint16), sample.parameters[0]
 
 

@@ -18,11 +18,11 @@ class Muon(Optimizer):
     torch.optim.Muon takes matrices only, one at a time. This takes convolutions, all those of one shape together.
     """
 
-    def __init__(self, weights: Iterable[Tensor], weight_decay: float = 0.03) -> None:
+    def __init__(self, weights: Iterable[Tensor]) -> None:
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
-        super().__init__([{"params": same} for same in by_shape.values()], {"lr": 0.0, "weight_decay": weight_decay})
+        super().__init__([{"params": same} for same in by_shape.values()], {"lr": 0.0, "weight_decay": 0.03})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]

@@ -80,6 +80,8 @@ def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]
             raise UsageError(f"{min(taken)} fits the names of pairs in two folders: {KEEP_APART}")
         conditions |= own
         left_out += _other_splits(folder, contents)
+        if contents.unmatched:
+            left_out.append(f"{len(contents.unmatched)} files of {folder} that have no partner")
         if lacking := sum(pair not in conditions for pair in contents.pairs):
             left_out.append(f"{lacking} pairs of {folder} that have no condition")
     training, held_out = _split(list(conditions))

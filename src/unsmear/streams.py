@@ -1,4 +1,4 @@
-"""Steps that read ahead in a stream."""
+"""Working ahead in a stream, on other threads or not."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
