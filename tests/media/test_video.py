@@ -314,3 +314,28 @@ def test_a_clock_that_starts_again_ends_the_video(tmp_path):
     with pytest.raises(DamagedVideo, match="clock starts again after 12 frames"):
         copy(tmp_path / "a.ts", tmp_path / "b.mp4")
     assert len(times(tmp_path / "b.mp4")) == 12
+
+
+def test_a_pause_is_no_clock_reset(tmp_path):
+    frames = [Frame(torch.zeros(3, 16, 16), Fraction(at, 25), Fraction(3 if at == 1 else 1 / FILM)) for at in range(5)]
+    write_video(tmp_path / "a.mkv", frames)  # B-frames can leave a pause's length on an earlier frame
+    assert len(times(tmp_path / "a.mkv")) == 5
+
+
+def test_mpeg_ts_keeps_a_camcorder_s_sound_and_refuses_what_it_would_hide(tmp_path):
+    source = make_clip(tmp_path / "a.m2ts", sound="pcm_bluray")
+    copy(source, tmp_path / "b.MTS")
+    assert sound(tmp_path / "b.MTS") == sound(source)
+    with pytest.raises(UnsmearError, match="cannot hold its flac sound"):
+        copy(make_clip(tmp_path / "a.mkv", sound="flac"), tmp_path / "b.ts")
+
+
+def test_an_avi_with_many_ticks_a_frame_is_whole(tmp_path):
+    source = make_clip(tmp_path / "a.mov", range(0, 720, 24), Fraction(1, 600), codec="mpeg4", sound=None)
+    with av.open(source) as original, av.open(tmp_path / "a.avi", "w") as remuxed:
+        stream = remuxed.add_stream_from_template(original.streams[0])
+        stream.time_base = Fraction(1, 600)
+        for packet in (each for each in original.demux() if each.size):
+            packet.stream = stream
+            remuxed.mux(packet)
+    assert len(images(tmp_path / "a.avi")) == 30

@@ -219,6 +219,7 @@ def _ends_early(container: Any, stream: Any, packets: int, end: float, rate: Fra
     if not stream.frames:
         return end < (container.duration or 0) / 1e6 - max(0.2, 2 / float(rate))
     if container.format.name == "avi":  # it counts dropped frames too, each one tick long
-        return end < (stream.frames - 1) * stream.time_base
+        frame = max(stream.time_base, 1 / Fraction(stream.guessed_rate or rate))
+        return end < stream.frames * stream.time_base - frame
     indexed = stream.index_entries  # an edit list may leave some of the header's frames out of the index
     return packets < min(stream.frames, len(indexed))

@@ -23,6 +23,10 @@ _OPTIONS = {
     "ffv1": {},
 }
 _KEEP_A_DISPLAY_MATRIX = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
+_IN_MPEG_TS = frozenset(  # its muxer takes any other codec too, and writes it as data that nothing plays
+    {"aac", "aac_latm", "ac3", "dts", "eac3", "mp2", "mp3", "opus", "pcm_bluray", "s302m", "truehd"}
+    | {"dvb_subtitle", "dvb_teletext", "hdmv_pgs_subtitle"}
+)
 _RUN_UP = 0.1  # seconds that a sound decoder may need before the start
 _CLOCK_RESET = 1  # seconds back, as where recordings were joined
 _SRGB_TRANSFER = 13  # in ITU-T H.273
@@ -68,6 +72,9 @@ def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) 
 def _container_options(suffix: str, source: Any) -> dict[str, str]:
     if suffix == ".avi":  # it has no start time, so it would hold the first frame until a late clock had caught up
         return {"avoid_negative_ts": "make_zero"}
+    codecs = {each.codec_context.name for each in source.streams if each.codec_context} if source else set()
+    if suffix in (".ts", ".mts") and codecs & {"pcm_bluray", "pgssub"}:  # a camcorder's, which need Blu-ray's layout
+        return {"mpegts_m2ts_mode": "1"}
     # An iPhone's date, place and model need QuickTime's table of keys, which displaces the tags that others use.
     apple = source and any(key.startswith("com.apple.quicktime.") for key in source.metadata)
     return {"movflags": "use_metadata_tags"} if apple and suffix in (".mp4", ".m4v", ".mov") else {}
@@ -129,7 +136,7 @@ class _Track:
 
         try:
             for count, frame in enumerate(frames):
-                if count and frame.time + frame.duration < self.end - _CLOCK_RESET:
+                if last is not None and frame.time < last * self.tick - _CLOCK_RESET:
                     raise DamagedVideo(f"its clock starts again after {count} frames")
                 stored = self._stored(frame, converter)
                 ticks = round(frame.time / self.tick)
@@ -205,8 +212,8 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
             continue
         codec = stream.codec_context and stream.codec_context.codec.canonical_name
         if stream.type in ("audio", "subtitle") and codec:
-            with suppress(ValueError):  # the container has no place for this codec
-                copies[stream.index] = copy = output.add_stream_from_template(stream, opaque=True)
+            if copy := _declared(output, stream, codec):
+                copies[stream.index] = copy
                 copy.metadata.update(stream.metadata)
                 copy.disposition = stream.disposition
                 if stream.type == "audio":
@@ -223,6 +230,14 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
     ):
         losses.append("its sound was switched off in the file, and plays in the result")
     return _redirected(source, copies) if copies else [], losses
+
+
+def _declared(output: Any, stream: Any, codec: str) -> Any:
+    """A track of the output like this one, unless the container has no place for its codec."""
+    with suppress(ValueError):
+        if output.format.name != "mpegts" or codec in _IN_MPEG_TS:
+            return output.add_stream_from_template(stream, opaque=True)
+    return None
 
 
 def _kept_padding(decoder: Any) -> int:
