@@ -199,3 +199,8 @@ def test_colours_on_pages_of_their_own_are_not_taken_for_frames(cli, frames, tmp
 
 def test_hdr_video_says_that_its_still_lacks_the_colour_tags(cli, tmp_path):
     assert "HDR" in cli("stack", make_clip(tmp_path / "a.mov", color_primaries=9, color_trc=18), "--no-restore").err
+
+
+def test_counts_that_sixteen_bits_clip_are_reported(cli, frames, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", frames[..., 0].astype("f"))
+    assert "clipped" in cli("stack", tmp_path / "a.tif", "-o", tmp_path / "a.png", "--bits", 16, "--no-restore").err

@@ -521,3 +521,9 @@ def test_a_jpeg_past_pillows_limit_is_read_and_the_limit_stays(tmp_path, patch, 
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert read_picture(tmp_path / "a.jpg").pixels.shape == patch.shape
     assert Image.MAX_IMAGE_PIXELS == 10
+
+
+@pytest.mark.parametrize("description", ['{"shape": "round"}', "shape=round", "ImageJ=1\nimages=many"])
+def test_a_description_that_looks_like_a_layout_is_only_text(tmp_path, patch, description):
+    tifffile.imwrite(tmp_path / "a.tif", patch, description=description, metadata=None)
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.tif").pixels, patch)

@@ -256,3 +256,10 @@ def test_pillow_s_iterator_gives_every_frame_and_not_the_last_again(frames, tmp_
         with pytest.raises(unsmear.UsageError, match="repeats one image"):
             unsmear.stack(list(ImageSequence.Iterator(file)))
     np.testing.assert_array_equal(still, unsmear.stack(images, restore=False))
+
+
+def test_a_lamp_in_a_few_frames_does_not_take_over_a_faint_scene(scene):
+    faint = 0.08 + 0.05 * scene[:120, :160, :1]
+    with pytest.warns(UserWarning, match="^3 dropped"):
+        still = unsmear.stack([faint + planet(80, 60, radius=6) * (4 <= step < 7) for step in range(11)], restore=False)
+    assert psnr(still, faint) > 45

@@ -141,6 +141,8 @@ def stack_file(
         metadata = replace(metadata, exif=exif.without_previews(metadata.exif))
     picture = Picture(to_samples(still, depth), None, metadata)
     losses = list(burst.warnings)
+    if burst.dtype.kind == "f" and depth.kind != "f" and (still.min() < 0 or still.max() > 1):
+        losses.append("its values outside 0 to 1 were clipped")
     if fits:
         write_fits(picture, target, len(plan.corners))
     else:

@@ -100,7 +100,7 @@ def _open(path: Path, byte_order: ByteOrder | None) -> Burst:
         return _open_ser(path, byte_order)
     if suffix in (".tif", ".tiff"):
         with tifffile.TiffFile(path) as file:
-            if tiff.frames_under_one_directory(file) > 1 or file.series[0].axes[1:].endswith("CYX"):  # a page a colour
+            if tiff.frames_under_one_directory(file) > 1 or tiff.has_a_page_for_each_colour(file):
                 raise UnsmearError("its pages are not one frame each: save the frames as a folder of pictures")
             return Burst(partial(_pages, path), len(file.pages), [path])
     if suffix in (".gif", ".png", ".apng", ".webp"):

@@ -1,6 +1,7 @@
 """TIFF. tifffile reads any layout of samples, but cannot write nested EXIF, so the tags are carried here."""
 
 import zlib
+from contextlib import suppress
 from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
@@ -44,9 +45,25 @@ def read(path: Path) -> Picture:
 
 def frames_under_one_directory(file: tifffile.TiffFile) -> int:
     """ImageJ's large stacks have one directory for all. A frame cut from a stack may only inherit that claim."""
-    series, page = file.series[0], file.pages.first
+    if len(file.pages) > 1 or not (series := _claimed_series(file)):
+        return 1
+    page = file.pages.first
     present = series.is_truncated and page.dataoffsets[0] + series.nbytes <= file.filehandle.size
     return series.size // page.size if present else 1
+
+
+def has_a_page_for_each_colour(file: tifffile.TiffFile) -> bool:
+    """As in ImageJ's hyperstacks. One with no axis but that of colour is a plain stack."""
+    series = _claimed_series(file)
+    if not series or not series.axes[1:].endswith("CYX"):
+        return False
+    return series.shape[-3] > 1 and file.pages.first.samplesperpixel == 1
+
+
+def _claimed_series(file: tifffile.TiffFile) -> tifffile.TiffPageSeries | None:
+    with suppress(Exception):  # tifffile reads it from the description, which may be anybody's text
+        return file.series[0]
+    return None
 
 
 def read_page(path: Path, page: tifffile.TiffPage) -> Picture:
@@ -103,7 +120,7 @@ def _no_data(page: tifffile.TiffPage) -> float | None:
     """tifffile's own reading gives 0 for the commonest mark, the lowest float32."""
     try:
         return float(page.tags.valueof(_NO_DATA, ""))
-    except ValueError:
+    except (TypeError, ValueError):
         return None
 
 

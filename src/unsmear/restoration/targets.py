@@ -11,6 +11,7 @@ from unsmear.restoration.drift import Match, Thumbnail
 from unsmear.restoration.registration import STEP, cut
 
 _ABOVE_THE_SKY = 4  # in contrast
+_NOISE = 1  # the finest detail over the rest: 2.2 for white noise, 1.3 for a sensor's columns, about 0.5 for a scene
 _COARSE = 8  # frame pixels to a thumbnail's; below it, the flow absorbs what a thumbnail gets wrong
 _SMALL = 8  # thumbnail pixels
 
@@ -18,10 +19,16 @@ _SMALL = 8  # thumbnail pixels
 def showing_a_target(thumbnails: dict[int, Thumbnail]) -> dict[int, Thumbnail]:
     """Those with a target in view, if the rest show empty sky, whose fixed pattern could pass for a scene."""
     targets = {index: each for index, each in thumbnails.items() if each.is_isolated()}
-    others = [each.contrast for index, each in thumbnails.items() if index not in targets]
-    sky = float(np.median(others)) if others else np.inf
+    others = [each for index, each in thumbnails.items() if index not in targets]
+    if not others or np.median([_graininess(each) for each in others]) < _NOISE:  # a faint scene, and a lamp in it
+        return {}
+    sky = np.median([each.contrast for each in others])
     plain = {index: each for index, each in targets.items() if each.contrast > _ABOVE_THE_SKY * sky}
     return plain if len(plain) > max(1, len(targets) / 2) else {}
+
+
+def _graininess(thumbnail: Thumbnail) -> float:
+    return float((thumbnail.grey - thumbnail.light - thumbnail.structure).std()) / (thumbnail.contrast + 1e-20)
 
 
 @dataclass(frozen=True)
