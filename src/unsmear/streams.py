@@ -4,15 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
-Input = TypeVar("Input")
-Result = TypeVar("Result")
 
-
-def in_parallel(step: Callable[[Input], Result], inputs: Iterable[Input], threads: int) -> Iterator[Result]:
+def in_parallel[Input, Result](
+    step: Callable[[Input], Result], inputs: Iterable[Input], threads: int
+) -> Iterator[Result]:
     """`map`, with so many inputs under way at once. Torch and OpenCV free the GIL."""
     if threads <= 1:
         yield from map(step, inputs)
@@ -43,7 +41,7 @@ def _use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-def with_results(
+def with_results[Input, Result](
     inputs: Iterable[Input], step: Callable[[Iterator[Input]], Iterable[Result]]
 ) -> Iterator[tuple[Input, Result]]:
     """Each input with its result, lazily. `itertools.tee` would free the inputs only dozens at a time."""

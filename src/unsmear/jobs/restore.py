@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.still import Restorer, Scale
 from unsmear.restoration.uncertainty import SAMPLES
-
-InMemory = TypeVar("InMemory", np.ndarray, Tensor, Image.Image)
 
 
 def restore_files(
@@ -77,7 +75,9 @@ def restore_files(
 @overload
 def restore(image: str | Path, kind: str = ..., **settings: Any) -> Path: ...
 @overload
-def restore(image: InMemory, kind: str = ..., **settings: Any) -> InMemory: ...
+def restore[InMemory: (np.ndarray, Tensor, Image.Image)](
+    image: InMemory, kind: str = ..., **settings: Any
+) -> InMemory: ...
 def restore(  # type: ignore[misc]
     image: Any,
     kind: str = "auto",

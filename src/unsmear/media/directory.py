@@ -12,7 +12,7 @@ import numpy as np
 from PIL.ExifTags import IFD, Base
 
 Value = tuple[int, bytes]  # a field type, and its values in little-endian order
-Tags = dict[int, "Value | Tags"]
+type Tags = dict[int, Value | Tags]
 
 BYTE, SHORT, LONG, RATIONAL, UNDEFINED = 1, 3, 4, 5, 7
 _WORD_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 1, 7: 1, 8: 2, 9: 4, 10: 4, 11: 4, 12: 8, 129: 1}

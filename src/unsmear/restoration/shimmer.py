@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, repeat
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -36,7 +35,6 @@ from unsmear.restoration.registration import (
 )
 from unsmear.streams import in_parallel
 
-T = TypeVar("T")
 _Views = tuple[Thumbnail, np.ndarray, np.ndarray, np.ndarray]
 
 REACH = 8  # neighbours on each side of a frame
@@ -124,7 +122,7 @@ def _track(frames: Iterable[_Views]) -> Iterator[_Tracked]:
         yield _Tracked(shot, image, guide, finest, position)
 
 
-def _windows(items: Iterable[T]) -> Iterator[tuple[T, dict[int, T]]]:
+def _windows[T](items: Iterable[T]) -> Iterator[tuple[T, dict[int, T]]]:
     """Each item, and those within reach by their distance from it, itself included."""
     window: deque[T | None] = deque([None] * 2 * REACH, 2 * REACH + 1)
     for item in chain(items, repeat(None, REACH)):

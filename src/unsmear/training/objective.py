@@ -1,7 +1,7 @@
 """What the loop asks of any recipe's networks and losses."""
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,6 @@ from unsmear.errors import UsageError
 from unsmear.models.model import Model, Run
 from unsmear.models.tiler import Tiler
 
-AnyModel = TypeVar("AnyModel", bound=Model)
 _NO_FIELD = torch.empty(0)
 
 
@@ -55,7 +54,7 @@ def scaled(width: int, factor: float) -> int:
     return max(8, round(width * factor / 8) * 8)
 
 
-def continued(start: Model, kind: type[AnyModel]) -> AnyModel:
+def continued[AnyModel: Model](start: Model, kind: type[AnyModel]) -> AnyModel:
     if not isinstance(start, kind):
         raise UsageError(f"this recipe starts from {kind.architecture} weights, not {start.architecture}")
     return start

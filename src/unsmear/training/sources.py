@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from unsmear.errors import UnsmearError, UsageError
 
 _HELD_OUT = 0.05  # of the scenes
 _LARGEST_HELD_OUT = 0.25  # of the files: a folder of numbered photographs passes for one scene
-Item = TypeVar("Item", Pair, SharpPicture)
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def _other_splits(folder: Path, contents: Contents) -> list[str]:
     return [f"{contents.held_out} {things} of {folder} in test and validation folders"] if contents.held_out else []
 
 
-def _split(items: list[Item]) -> tuple[list[Item], list[Item]]:
+def _split[Item: (Pair, SharpPicture)](items: list[Item]) -> tuple[list[Item], list[Item]]:
     """Hold out whole scenes, chosen by name alone so that every seed and every later run holds out the same."""
     sizes = Counter(item.scene for item in items)
     scenes = sorted(sizes, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
