@@ -4,7 +4,7 @@ import pytest
 import torch
 from PIL import Image
 from torch.testing import assert_close
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -25,17 +25,6 @@ def seeded():
         yield
 
 
-class OnePicture(Dataset):
-    def __init__(self, transform):
-        self.transform, self.picture = transform, torch.rand(1, 16, 16)
-
-    def __len__(self):
-        return 4
-
-    def __getitem__(self, index):
-        return self.transform(self.picture)
-
-
 def squares(reach):
     picture = torch.zeros(1, *SIZE)
     for x, y in POINTS.long().tolist():
@@ -54,7 +43,7 @@ def centres(light):
 def test_samples_workers_and_epochs_differ_and_one_seed_repeats_them(kind):
     def two_epochs():
         torch.manual_seed(5)
-        loader = DataLoader(OnePicture(kind()), num_workers=2)
+        loader = DataLoader([torch.rand(1, 16, 16)] * 4, None, collate_fn=kind(), num_workers=2)
         return torch.cat([*loader, *loader])
 
     first = two_epochs()

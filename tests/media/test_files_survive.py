@@ -70,7 +70,8 @@ def test_depth_grey_and_alpha_survive(tmp_path, patch, suffix, bits, channels):
             source, samples, photometric="rgb" if channels > 2 else "minisblack", compression="lzw", **extra
         )
     outcome = restore(source)
-    result = imagecodecs.imread(outcome.target, codec="png" if suffix == ".png" else "tiff")
+    decode = imagecodecs.png_decode if suffix == ".png" else imagecodecs.tiff_decode
+    result = decode(outcome.target.read_bytes())
     assert (outcome.target.name, outcome.losses, result.dtype) == (f"a.restored{suffix}", (), samples.dtype)
     np.testing.assert_array_equal(result, expected(samples))
     if channels in (2, 4):

@@ -61,8 +61,8 @@ def blurred(images):
     return BUSY(images, 0)
 
 
-def test_a_loaders_worker_blurs_as_its_parent_did():
+def test_a_forked_worker_blurs_as_its_parent_did():
     images = texture(1, 3, 300, 300)
     expected = blurred(images)
-    [seen] = DataLoader([images], None, collate_fn=blurred, num_workers=1, timeout=120)
+    [seen] = DataLoader([images], None, collate_fn=blurred, num_workers=1, timeout=120, multiprocessing_context="fork")
     assert_close(seen, expected)

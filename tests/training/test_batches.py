@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from itertools import islice
 
@@ -42,7 +43,7 @@ def test_a_batch_is_turned_with_its_targets_but_not_its_signs(turn):
     assert torch.equal(turned.target, 1 - turned.degraded)
 
 
-def test_an_accelerator_s_batches_depend_neither_on_resuming_nor_on_its_memory(pictures, monkeypatch):
+def test_an_accelerator_s_batches_depend_not_on_resuming_loaders_or_memory(pictures, monkeypatch):
     degrade, cpu = batching._degrade, torch.device("cpu")
     monkeypatch.setattr(batching, "_degrade", lambda recipe, cuts, device: degrade(recipe, cuts, cpu))
     monkeypatch.setattr(batching, "_MOST_LOADERS", 0)
@@ -55,6 +56,7 @@ def test_an_accelerator_s_batches_depend_neither_on_resuming_nor_on_its_memory(p
 
     whole = shown(0)
     monkeypatch.setattr(batching, "_PIXELS_AT_ONCE", 5 * 16**2)
+    monkeypatch.setattr(batching, "_MOST_LOADERS", 2 * (sys.platform == "linux"))  # others cannot import a test
     assert torch.equal(shown(17), whole[17:])
 
 

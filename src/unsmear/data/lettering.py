@@ -28,7 +28,9 @@ def draw_sign(rng: np.random.Generator, side: int) -> np.ndarray:
     for _ in range(rng.integers(1, 5) if 0.6 < layout < 0.85 else 0):
         panel = Image.new("RGB", rng.integers(size // 5, size // 2, 2).tolist(), paper)
         (_words, _stripes, _stripes, _squares)[rng.integers(4)](panel, ink, rng)
-        sign.paste(panel.rotate(90 * int(rng.integers(2)), expand=True), rng.integers(0, size * 3 // 4, 2).tolist())
+        panel = panel.rotate(90 * int(rng.integers(2)), expand=True)
+        left, top = rng.integers(0, size * 3 // 4, 2).tolist()
+        sign.paste(panel, (left, top))
     tilt = rng.normal(0, 4) if rng.random() < 0.85 else rng.uniform(-45, 45)
     return np.asarray(sign.rotate(tilt, Image.Resampling.BILINEAR, fillcolor=paper).reduce(2))
 

@@ -26,8 +26,8 @@ def cut_triple(crops: Crops, pair: Pair, condition: Path, side: int, rng: np.ran
         field = MotionField.from_stored(stored[:, *window])
     except (OSError, ValueError, EOFError) as error:
         raise UnsmearError(f"{condition}: {cause(error)}") from error
-    pictures = np.concatenate([deepened(sharp[window]), deepened(blurred[window])], 2) / np.float32(65535)
-    pictures, field = turned_sample(torch.from_numpy(pictures).permute(2, 0, 1), field, *rng.random(3) < 0.5)
+    both = np.concatenate([deepened(sharp[window]), deepened(blurred[window])], 2) / np.float32(65535)
+    pictures, field = turned_sample(torch.from_numpy(both).permute(2, 0, 1), field, *rng.random(3) < 0.5)
     return torch.cat([pictures, field.planes]).permute(1, 2, 0).numpy()
 
 

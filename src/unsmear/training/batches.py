@@ -1,6 +1,7 @@
 """The stream of batches. A step's batch depends only on the seed, the step and the process, so a run can resume."""
 
 import os
+import sys
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
@@ -18,6 +19,8 @@ from unsmear.training.sources import Sources
 
 _CACHE_BYTES, _LOADER_CACHE_BYTES = 4 * 2**30, 600 * 2**20
 _MOST_LOADERS = 14
+# Python's default would have each loader import torch and run the caller's script again.
+_LOADER_START = "fork" if sys.platform == "linux" else None
 _GPU_CHUNK_PIXELS = 2**25  # degraded together, to spread the cost of launching the simulator's kernels
 _GPU_CHUNK_STEPS = 24
 _SIMULATOR_BYTES, _SIMULATOR_SHARE = 260, 0.2  # the most that it takes for a pixel; of a GPU's memory
@@ -41,7 +44,15 @@ def batches(
     begun, shown = divmod(first, together * turns * recipe.repeats)
     steps = count(begun * together)
     cuts = iter(
-        DataLoader(cutter, None, sampler=steps, num_workers=loaders, pin_memory=on_cuda, generator=torch.Generator())
+        DataLoader(
+            cutter,
+            None,
+            sampler=steps,
+            num_workers=loaders,
+            pin_memory=on_cuda,
+            generator=torch.Generator(),
+            multiprocessing_context=_LOADER_START if loaders else None,
+        )
     )
     chunks = (list(_degrade(recipe, list(islice(cuts, together)), device)) for _ in count())
     for chunk in _made_meanwhile(chunks, device) if on_cuda else chunks:
