@@ -21,9 +21,11 @@ def pair(blurred, sharp):
     return tuple(torch.stack([x[:, 70:103, :50], x[:, 120:153, :50]]) for x in (blurred, sharp))
 
 
+@pytest.mark.filterwarnings("ignore:Environment variable TORCH_FORCE")
 def test_lpips_agrees_with_torchmetrics(lpips, pair, monkeypatch):
     from torchmetrics.functional.image import lpips as oracle
 
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # or it cannot read its own file
     # The same convolutions, so that the oracle needs no second download.
     features = torch.nn.Sequential(*(layer for stage in lpips.stages for layer in stage))
     monkeypatch.setattr(oracle, "_get_tv_model_features", lambda *_, **__: features)

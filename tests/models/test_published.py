@@ -73,8 +73,17 @@ def test_a_range_taken_from_the_layout_is_announced(entry, input_range, tmp_path
 
 @pytest.mark.parametrize(("kind", "input_range"), [(Stripformer, "centred"), (NAFNet, "unit")])
 def test_some_architectures_have_one_range(kind, input_range, tmp_path):
-    torch.save(small(kind).state_dict(), tmp_path / "net.pth", _use_new_zipfile_serialization=False)
+    torch.save(small(kind).state_dict(), tmp_path / "net.pth")
     assert unsmear.load(tmp_path / "net.pth").config["input_range"] == input_range
+
+
+def test_the_advice_for_pytorch_s_old_format_works(tmp_path):
+    paths = {"OLD": tmp_path / "old.pth", "NEW": tmp_path / "new.pth"}
+    torch.save(small(NAFNet).state_dict(), paths["OLD"], _use_new_zipfile_serialization=False)
+    with pytest.raises(UnsmearError, match=r"format before 1\.6") as refusal:
+        unsmear.load(paths["OLD"])
+    exec(str(refusal.value).partition("convert it with ")[2], {"torch": torch, **paths})
+    assert isinstance(unsmear.load(paths["NEW"]), NAFNet)
 
 
 @pytest.mark.parametrize("write", [torch.save, lambda saved, path: path.write_bytes(pickle.dumps(saved))])
@@ -84,7 +93,7 @@ def test_a_pickle_that_would_run_code_is_refused(write, tmp_path):
             return Path.touch, (tmp_path / "ran",)
 
     write({"model": Trap()}, tmp_path / "net.pth")
-    with pytest.raises(UnsmearError, match=r"would run code|more than tensors"):
+    with pytest.raises(UnsmearError, match="run code"):
         unsmear.load(tmp_path / "net.pth")
     assert not (tmp_path / "ran").exists()
 

@@ -118,4 +118,4 @@ def _data_url(picture: Picture, size: tuple[int, int]) -> str:
     picture = replace(Picture.from_array(samples), metadata=Metadata(icc=picture.metadata.icc))
     lossless = size[0] * size[1] <= _LOSSLESS_PIXELS or not convert.is_opaque(picture)
     encode(picture, data := BytesIO(), format := "PNG" if lossless else "JPEG")
-    return f"data:image/{format.lower()};base64,{base64.b64encode(data.getbuffer()).decode()}"
+    return f"data:image/{format.lower()};base64,{base64.b64encode(data.getvalue()).decode()}"

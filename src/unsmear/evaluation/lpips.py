@@ -29,8 +29,9 @@ class LPIPS(nn.Module):
         super().__init__()
         with needs_extra("train"):
             packaged = files("torchmetrics") / "functional/image/lpips_models/vgg.pth"
+        # Its old format loads only as a full pickle. It is part of an installed package, and as trusted as its code.
         with packaged.open("rb") as file:
-            learned = torch.load(file, map_location="cpu", weights_only=True)
+            learned = torch.load(file, map_location="cpu", weights_only=False)
         self.channel_weights = nn.ParameterList(learned[f"lin{i}.model.1.weight"] for i in range(stages))
         layers = vgg_layers(16, _STAGE_BOUNDS[stages])
         self.stages = nn.ModuleList(layers[a:b] for a, b in pairwise(_STAGE_BOUNDS[: stages + 1]))

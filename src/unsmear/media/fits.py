@@ -25,4 +25,4 @@ def write_fits(picture: Picture, path: Path, frames: int) -> None:
     image.header.update(ROWORDER="BOTTOM-UP", NCOMBINE=(frames, "frames stacked"), CREATOR="unsmear")
     image.writeto(stored := BytesIO())  # given a file, Astropy does not say why writing failed
     with atomic(path) as draft:
-        draft.write_bytes(stored.getbuffer())
+        draft.write_bytes(stored.getvalue())

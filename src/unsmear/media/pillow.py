@@ -100,7 +100,7 @@ def write_jpeg(file: BinaryIO, image: Image.Image, metadata: Metadata, quality: 
         extra=b"".join(_JPEG_RECORDS[name] + (len(body) + 2).to_bytes(2) + body for name, body in metadata.records),
         **fitting,
     )
-    file.write(coded.getbuffer())
+    file.write(coded.getvalue())
     return [f"its {name.upper()} is too long for JPEG and was left out" for name in blocks.keys() - fitting.keys()]
 
 

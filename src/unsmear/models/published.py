@@ -70,6 +70,11 @@ def _is_safetensors(path: Path) -> bool:
 
 def _read(path: Path) -> Any:
     plain = _is_safetensors(path)
+    if not plain and _start(path).startswith(b"\x80"):
+        raise UnsmearError(
+            f"{path}: refused, because PyTorch's format before 1.6 cannot be read without letting it run code. "
+            "If you trust the file, convert it with torch.save(torch.load(OLD, 'cpu', weights_only=False), NEW)"
+        )
     try:
         if plain:
             return safetensors.torch.load_file(path)

@@ -72,7 +72,7 @@ class MotionField:
         # Through memory, since NumPy's own writing does not say why it failed.
         np.save(stored := BytesIO(), self.planes.detach().squeeze(0).float().cpu().numpy())
         with atomic(Path(path)) as draft:
-            draft.write_bytes(stored.getbuffer())
+            draft.write_bytes(stored.getvalue())
 
     @property
     def direction(self) -> Tensor:
