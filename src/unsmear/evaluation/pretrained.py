@@ -15,8 +15,10 @@ class WeightsUnavailable(UnsmearError):
 def fetch_weights(repository: str) -> str:
     """The path of a Hugging Face repository's safetensors file, which downloads on first use."""
     with needs_extra("train"):
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import constants, hf_hub_download
 
+    # A timeout of years, which is how one says never, overflows when the hub's client connects.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
     try:
         return hf_hub_download(repository, "model.safetensors")
     except OSError as error:
