@@ -245,7 +245,7 @@ def test_a_target_smaller_than_a_thumbnail_s_pixel_is_placed_exactly():
     for frame, (y, x) in zip(burst, [(1000, 1000), *rng.integers(900, 1100, (5, 2))], strict=True):
         frame[y : y + 24, x : x + 24] = cv2.GaussianBlur(target, (0, 0), 1)
     still = unsmear.stack(burst, crop=(982, 982, 60, 60), restore=False)
-    assert psnr(still / 255, burst[0, 982:1042, 982:1042] / 255) > 30
+    assert psnr(still / 255, burst[0, 982:1042, 982:1042] / 255) > 45
 
 
 def test_pillow_s_iterator_gives_every_frame_and_not_the_last_again(frames, tmp_path):

@@ -45,7 +45,7 @@ class Thumbnail:
 
     def find_in(self, other: "Thumbnail") -> Match:
         product = cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True)
-        return self.match(other, _peak(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)) * self.factor)
+        return self.match(other, peak_of(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)) * self.factor)
 
     def match(self, other: "Thumbnail", shift: np.ndarray) -> Match:
         theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
@@ -69,7 +69,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.einsum("ij,ij->i", a, b).sum(dtype=np.float64)) + 1e-20  # two flat frames are alike
 
 
-def _peak(correlation: np.ndarray) -> np.ndarray:
+def peak_of(correlation: np.ndarray) -> np.ndarray:
     """The (x, y) of a circular correlation's maximum, refined by a parabola along each axis."""
     x, y = cv2.minMaxLoc(correlation)[3]
     found = []

@@ -237,9 +237,9 @@ def _speed(frame: _Bent, window: dict[int, _Bent]) -> np.ndarray:
         if near.step is not None:
             step = cut(near.step, frame.corner - near.corner, frame.weight.shape)
             mean += step * _nearness(distance)
-            square += cv2.magnitude(*cv2.split(step)) ** 2 * _nearness(distance)
+            square += (step[..., 0] ** 2 + step[..., 1] ** 2) * _nearness(distance)
             count += _nearness(distance)
-    speed = cv2.magnitude(*cv2.split(mean)) / count
+    speed = np.hypot(*cv2.split(mean)) / count  # the last bit of cv2.magnitude varies from run to run
     scatter = np.sqrt(np.maximum(square / count - speed**2, 0))
     return np.maximum(speed - 0.4 * scatter - 0.05, 0)
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from unsmear.restoration.arrays import overlap
-from unsmear.restoration.drift import Match, Thumbnail
+from unsmear.restoration.drift import Match, Thumbnail, peak_of
 from unsmear.restoration.registration import STEP, cut
 
 _ABOVE_THE_SKY = 4  # in contrast
@@ -51,7 +51,7 @@ class SmallTarget:
         return cls(guide[y : y + height, x : x + width], corner, typical.factor // STEP)
 
     def refined(self, match: Match, guide: np.ndarray) -> Match:
-        start = np.rint(match.shift / STEP).astype(int) - self.reach
-        around = cut(guide, self.corner + start, tuple(side + 2 * self.reach for side in self.patch.shape))
-        found = cv2.minMaxLoc(cv2.matchTemplate(around, self.patch, cv2.TM_CCOEFF))[3]
-        return replace(match, shift=(start + found) * float(STEP))
+        rough = np.rint(match.shift / STEP).astype(int)
+        around = cut(guide, self.corner + rough - self.reach, tuple(side + 2 * self.reach for side in self.patch.shape))
+        error = peak_of(np.fft.ifftshift(cv2.matchTemplate(around, self.patch, cv2.TM_CCOEFF)))
+        return replace(match, shift=(rough + error) * STEP)
