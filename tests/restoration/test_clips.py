@@ -50,8 +50,8 @@ def test_a_pan_is_kept_and_its_shimmer_removed(view, speed):
 def test_nothing_crosses_a_cut(view):
     first, second = (through_air([scene] * 6) for scene in (view(), view(400, 250)))
     whole = arrays(still_shimmer(tensors([*first, np.zeros_like(view()), *second])))
-    np.testing.assert_allclose(whole[:6], arrays(still_shimmer(tensors(first))), atol=1e-5)
-    np.testing.assert_allclose(whole[7:], arrays(still_shimmer(tensors(second))), atol=1e-5)
+    np.testing.assert_array_equal(whole[:6], arrays(still_shimmer(tensors(first))))
+    np.testing.assert_array_equal(whole[7:], arrays(still_shimmer(tensors(second))))
     assert not whole[6].any()
 
 

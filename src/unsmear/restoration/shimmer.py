@@ -116,7 +116,7 @@ def _track(frames: Iterable[_Views]) -> Iterator[_Tracked]:
             match = previous.find_in(thumbnail)
             key, key_likeness, key_position = previous, match.likeness, position
         position = key_position + match.shift
-        if match.likeness < _CUT or match.shown < _CUT:
+        if thumbnail is key or match.likeness < _CUT or match.shown < _CUT:  # the first frame begins a shot too
             shot, key, position = shot + 1, thumbnail, np.zeros(2)
         previous = thumbnail
         yield _Tracked(shot, image, guide, finest, position)
