@@ -2,11 +2,14 @@ import json
 import shutil
 
 import pytest
+import torch
 from PIL import Image
 from torch.testing import assert_close
 
 from unsmear import MotionBlur, make_conditions, make_pairs
 from unsmear.data.layouts import find_pairs
+from unsmear.data.sample import Degraded
+from unsmear.jobs.pairs import PRESETS
 from unsmear.media.read import read_picture
 
 
@@ -62,6 +65,36 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(sharp, tmp_path):
     (out / "sharp/00001/00000.png").unlink()
     assert make_pairs(sharp, out, variants=2).made == 1
     assert contents(out) == contents(whole)
+
+
+@pytest.mark.parametrize("kind", ["motion", "turbulence"])
+def test_threads_change_neither_the_pairs_nor_their_order(sharp, tmp_path, monkeypatch, kind):
+    (sharp / "b.png").write_text("?")
+    monkeypatch.setattr("unsmear.jobs.pairs._PIXELS_AT_ONCE", 4 * 2000)  # a.png counts as large
+    for threads in 1, 4:
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
+        outcomes = []
+        assert make_pairs(sharp, tmp_path / str(threads), kind, variants=3, on_outcome=outcomes.append).made == 9
+        assert [(each.source.name, bool(each.error)) for each in outcomes] == [
+            ("a.jpg", False),
+            ("a.png", False),
+            ("b.png", True),
+            ("é.png", False),
+        ]
+    assert contents(tmp_path / "4") == contents(tmp_path / "1")
+
+
+def test_a_pair_that_fails_on_its_thread_stops_no_other_picture(sharp, tmp_path, monkeypatch):
+    def short_of_memory(images, seeds):
+        if images.shape[1] == 1:
+            raise MemoryError
+        return Degraded(images, images, [{}])
+
+    monkeypatch.setitem(PRESETS["motion"], "wide", short_of_memory)
+    done = make_pairs(sharp, tmp_path / "out", variants=2)
+    assert [(each.source.name, each.error) for each in done.failures] == [("a.jpg", "there is not enough memory")]
+    assert [entry["name"][:5] for entry in manifest(tmp_path / "out")] == ["00000", "00000", "00001", "00001"]
 
 
 def test_added_pictures_and_variants_leave_the_old_pairs_alone(sharp, tmp_path):

@@ -1,33 +1,40 @@
 """A folder of training pairs from a folder of sharp pictures. An interrupted run carries on where it stopped."""
 
-import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from io import BytesIO
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from unsmear.data import random_motion, random_turbulence
 from unsmear.data.footage import CLEAN
-from unsmear.data.layouts import MANIFEST, SIDES, find_pairs
+from unsmear.data.layouts import find_pairs
 from unsmear.data.reblurring import ConditionedBlur
 from unsmear.data.sample import Degraded, Distribution
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.failures import FAILURES
+from unsmear.jobs.pair_folder import PairFolder
 from unsmear.jobs.plan import require_apart
 from unsmear.media import convert
 from unsmear.media.files import sha256
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
-from unsmear.media.write import write_picture
+from unsmear.media.write import encode
 from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
 from unsmear.physics.seeds import derive
+from unsmear.streams import in_parallel
 
+_MOST_THREADS = 8  # more would wait for the GIL
+_PIXELS_AT_ONCE = 2**24  # about 1.5 GB of the simulators' memory
 PRESETS: dict[str, dict[str, Distribution]] = {
     "motion": {
         "wide": random_motion.WIDE,
@@ -86,27 +93,32 @@ def make_pairs(
         along = ConditionedBlur(Path(conditions) if conditions else None, edit, model, chosen)
         settings |= {"preset": "conditions" if conditions else "random", "edit": edit or "none"}
         settings |= {"conditions": str(Path(conditions or "none")), "model": str(model or "none")}
-    folder = _Folder(output, settings, along, overwrite)
+    folder = PairFolder(output, settings, along, overwrite)
+
+    def degrade(source: _Source, image: Tensor, variant: int) -> Degraded:
+        own = derive(seed, source.name, variant)
+        if along:
+            return along(image.to(chosen), own, sources[source.path], folder.number_of(source.name) + variant)
+        return PRESETS[kind][preset](image.to(chosen), [own])
+
+    # ID-Blau's edits follow a picture's number, which it gets only once those before it are written.
+    threads = min(_MOST_THREADS, torch.get_num_threads()) if chosen.type == "cpu" and not along else 1
     made, kept, failures = 0, 0, []
-    for path, pair_name in sources.items():
-        name = Path(os.path.relpath(path, sharp)).as_posix()  # RealBlur's lists give absolute paths
-        losses: tuple[str, ...] = ()
-        try:
-            missing = folder.missing(name, digest := sha256(path), variants)
-            kept += variants - len(missing)
-            if missing:
-                picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
-                images, losses = picture.tensor()[None].clamp(0, 1).to(chosen), picture.metadata.losses
-            for variant in missing:
-                own, turn = derive(seed, name, variant), folder.number_of(name) + variant
-                sample = along(images, own, pair_name, turn) if along else PRESETS[kind][preset](images, [own])
-                folder.add(name, digest, variant, sample, np.uint8 if picture.pixels.itemsize == 1 else np.uint16)
-                made += 1
-            outcome = Outcome(path, folder.variants_of(name), losses=losses)
-        except FAILURES as error:
-            failures.append(outcome := Outcome(path, output, cause(error)))
-        progress(1 / len(sources))
-        on_outcome(outcome)
+    pairs = _make_all((_read(path, sharp, folder, variants) for path in sources), degrade, threads)
+    with closing(pairs):
+        for source, own_pairs in groupby(pairs, lambda pair: pair.source):
+            for pair in own_pairs:
+                if pair.pngs and not source.error:
+                    with source.noting_failure():
+                        folder.add(source.name, source.digest, pair.variant, pair.pngs, pair.parameters)
+                        made += 1
+            if source.error:
+                failures.append(outcome := Outcome(source.path, output, source.error))
+            else:
+                outcome = Outcome(source.path, folder.variants_of(source.name), losses=source.losses)
+            kept += source.kept
+            progress(1 / len(sources))
+            on_outcome(outcome)
     borrowed = sum(along.borrows(name) for name in sources.values()) if along and conditions else 0
     return PairsMade(made, kept, held_out, borrowed, failures)
 
@@ -121,84 +133,68 @@ def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
     return paths, found.held_out
 
 
-class _Folder:
-    """The output and its manifest. A pair's line is written after its pictures, so a listed pair is whole."""
+@dataclass(eq=False)
+class _Source:
+    path: Path
+    name: str
+    digest: str = ""
+    missing: Sequence[int] = ()  # variants
+    kept: int = 0
+    image: Tensor | None = None  # only while some are missing
+    depth: type = np.uint8
+    losses: tuple[str, ...] = ()
+    error: str | None = None
 
-    def __init__(self, path: Path, settings: dict[str, Any], along: ConditionedBlur | None, overwrite: bool) -> None:
-        self.path, self.settings, self.along, self.manifest = path, settings, along, path / MANIFEST
-        self.sources: dict[str, tuple[int, str]] = {}  # a picture's number and digest
-        self.listed: set[tuple[int, int]] = set()  # the picture's number and the variant
-        if not self.manifest.exists() and not overwrite and any((path / side).exists() for side in SIDES):
-            raise UnsmearError(f"{path} holds pairs but no {MANIFEST}, and was kept; --overwrite writes into it")
-        path.mkdir(parents=True, exist_ok=True)
-        with self.manifest.open("a+b") as file:
-            file.seek(0)
-            whole = sum(self._read(line, overwrite) for line in file if not _is_torn(line))
-            if overwrite:  # the manifest goes last, so that an interruption leaves no pair unlisted
-                for stale in (each for pair in self.listed for each in self._files(*pair)):
-                    stale.unlink(missing_ok=True)
-                self.sources, self.listed, whole = {}, set(), 0
-            file.truncate(whole)
-        self.next_number = max((number for number, _ in self.listed), default=-1) + 1
-
-    def missing(self, source: str, digest: str, variants: int) -> list[int]:
-        number, known = self.sources.get(source, (-1, digest))
-        if known != digest:
-            raise UnsmearError("it has changed since its pairs were made; --overwrite starts afresh")
-        return [
-            variant
-            for variant in range(variants)
-            if (number, variant) not in self.listed or not all(file.exists() for file in self._files(number, variant))
-        ]
-
-    def number_of(self, source: str) -> int:
-        """The number that a picture has, or gets with its first pair."""
-        return self.sources[source][0] if source in self.sources else self.next_number
-
-    def add(self, source: str, digest: str, variant: int, sample: Degraded, depth: type) -> None:
-        number, _ = self.sources.setdefault(source, (self.next_number, digest))
-        self.next_number = max(self.next_number, number + 1)
-        for file, images in zip(self._files(number, variant), (sample.degraded, sample.target), strict=True):
-            write_picture(Picture.from_tensor(images[0], depth), file)
-        if (number, variant) not in self.listed:
-            entry = {"name": _name(number, variant), "source": source, "sha256": digest, **self.settings}
-            with self.manifest.open("a", encoding="utf-8") as manifest:
-                manifest.write(json.dumps(entry | {"parameters": sample.parameters[0]}) + "\n")
-
-    def variants_of(self, source: str) -> Path:
-        return self._files(self.sources[source][0], 0)[0].parent
-
-    def _read(self, line: bytes, overwrite: bool) -> int:
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
         try:
-            entry = json.loads(line)
-            number, variant = map(int, entry["name"].removesuffix(".png").split("/"))
-            self.sources[entry["source"]] = number, entry["sha256"]
-            others = [] if overwrite else self._differences(entry)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            if overwrite:
-                return 0
-            raise UnsmearError(f"{self.manifest} is not a manifest of pairs; --overwrite replaces it") from None
-        if others:
-            raise UsageError(f"{self.path} was made with {', '.join(others)}: use that, or --overwrite to start afresh")
-        self.listed.add((number, variant))
-        return len(line)
-
-    def _differences(self, entry: dict[str, Any]) -> list[str]:
-        """What a listed pair was made with, and this run is not."""
-        shared = [name for name in self.settings if name in entry]  # only ID-Blau's pairs have them all
-        same = {name: entry[name] == self.settings[name] for name in shared}
-        alike = self.along.matches(entry["parameters"]) if self.along else {}  # content outranks the typed path
-        return [f"{name} {entry[name]}" + " as it was then" * same[name] for name in shared if not (same | alike)[name]]
-
-    def _files(self, number: int, variant: int) -> list[Path]:
-        return [self.path / side / _name(number, variant) for side in SIDES]
+            yield
+        except FAILURES as error:
+            self.error = cause(error)
 
 
-def _is_torn(line: bytes) -> bool:
-    """Whether it is an entry that an interruption cut short, and not the end of someone else's file."""
-    return not line.endswith(b"\n") and b'{"name": "'.startswith(line[:10])
+class _Pair(NamedTuple):
+    source: _Source
+    variant: int
+    pngs: list[bytes]  # none if there was nothing to make, or it failed
+    parameters: dict[str, Any]
 
 
-def _name(number: int, variant: int) -> str:
-    """ID-Blau's numbering. A folder for each picture keeps its variants on one side of a validation split."""
-    return f"{number:05d}/{variant:05d}.png"
+def _read(path: Path, below: Path, folder: PairFolder, variants: int) -> _Source:
+    source = _Source(path, Path(os.path.relpath(path, below)).as_posix())  # RealBlur's lists give absolute paths
+    with source.noting_failure():
+        source.digest = sha256(path)
+        source.missing = folder.missing(source.name, source.digest, variants)
+        source.kept = variants - len(source.missing)
+        if source.missing:
+            picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
+            source.image, source.losses = picture.tensor()[None].clamp(0, 1), picture.metadata.losses
+            source.depth = np.uint8 if picture.pixels.itemsize == 1 else np.uint16
+    return source
+
+
+def _make_all(
+    sources: Iterable[_Source], degrade: Callable[[_Source, Tensor, int], Degraded], threads: int
+) -> Generator[_Pair]:
+    """Every source's pairs in order, or an empty one. Only a large picture can keep several threads busy."""
+
+    def make(order: tuple[_Source, int]) -> _Pair:
+        source, variant = order
+        if source.image is not None and not source.error:
+            with source.noting_failure():
+                sample = degrade(source, source.image, variant)
+                pngs = [_png(images[0], source.depth) for images in (sample.degraded, sample.target)]
+                return _Pair(source, variant, pngs, sample.parameters[0])
+        return _Pair(source, variant, [], {})
+
+    def is_large(source: _Source) -> bool:
+        return source.image is not None and source.image[0, 0].numel() * threads > _PIXELS_AT_ONCE
+
+    for large, run in groupby(sources, is_large):
+        orders = ((source, variant) for source in run for variant in source.missing or [0])
+        yield from in_parallel(make, orders, 1 if large else threads)
+
+
+def _png(image: Tensor, depth: type) -> bytes:
+    encode(Picture.from_tensor(image, depth), file := BytesIO(), "PNG")
+    return file.getvalue()
