@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import features
@@ -59,7 +60,12 @@ def deblurrers(folder, size, device, published=()):
     yield Entry("`unsmear.restore`", restore, score)
     yield Entry("with kind and scale given", partial(restore, "motion", scale=1), score)
     plain = unsmear.load("motion").to(device)
-    yield Entry("the same network alone, in float32", torch.no_grad()(lambda: plain(blurred)), score)
+
+    def direct():
+        with torch.no_grad(), patch("unsmear.nets.winograd.is_faster", return_value=False):
+            return plain(blurred)
+
+    yield Entry("the same network alone, by torch's float32 convolutions", direct, score)
     for path in published:
         yield Entry(Path(path).name, partial(restore, model=unsmear.load(path)), score)
     if not published:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Barrier
 
 import torch
 
@@ -28,12 +29,14 @@ def in_parallel[Input, Result](
 @contextmanager
 def lean_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """Threads in which torch starts no more of its own."""
-    usual = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(threads, initializer=_use_one_thread) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(usual)  # threads that start later take the last number that was set
+    usual, all_started = torch.get_num_threads(), Barrier(threads)
+    with ThreadPoolExecutor(threads, initializer=_use_one_thread) as pool:
+        try:
+            list(pool.map(Barrier.wait, [all_started] * threads))
+        finally:
+            all_started.abort()
+            torch.set_num_threads(usual)  # any thread that starts later takes the last number that was set
+        yield pool
 
 
 def _use_one_thread() -> None:

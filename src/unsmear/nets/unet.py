@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unsmear.nets import winograd
+
 WIDTHS, DEPTHS_DOWN, DEPTHS_UP = (64, 96, 128, 192), (1, 2, 3, 2), (2, 2, 2)  # of the bundled models
 
 
@@ -41,6 +43,13 @@ class ResidualBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(self.first(features).relu_()).add_(features)
+
+
+class _Level(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        if not (len(self) and winograd.is_faster(features)):
+            return super().forward(features)
+        return winograd.residual_blocks(features, (block.parameters() for block in self))
 
 
 class UNet(nn.Module):
@@ -84,4 +93,4 @@ class UNet(nn.Module):
 
 
 def _level(width: int, depth: int) -> nn.Sequential:
-    return nn.Sequential(*(ResidualBlock(width) for _ in range(depth)))
+    return _Level(*(ResidualBlock(width) for _ in range(depth)))
