@@ -52,6 +52,12 @@ def test_help_and_models_do_not_import_torch(words):
     assert (done.returncode, "typer" in done.stderr, " torch\n" in done.stderr) == (0, True, False)
 
 
+def test_a_command_that_loads_the_compiler_ends_in_silence():
+    script = "import torch._dynamo; from unsmear.cli.app import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "models"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_models_lists_provenance_and_scores(cli):
     listed = {model["name"]: model for model in json.loads(cli("models", "--json").out)}
     assert {"motion", "turbulence"} <= listed.keys()

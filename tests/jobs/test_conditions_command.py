@@ -170,7 +170,7 @@ def test_a_wrong_condition_is_named(cli, tmp_path):
     assert "flow.npy: field must be" in cli("conditions", tmp_path, "--plot", tmp_path / "set.svg").err
 
 
-@pytest.mark.parametrize("clip", ["train_sharp/000", "sharp/street", "street.mp4"])
+@pytest.mark.parametrize("clip", ["train_sharp/000", "sharp/street", "street.mp4", "input.mp4"])
 def test_exposures_make_a_set_of_pairs_that_another_run_can_follow(frames, tmp_path, clip):
     if clip.endswith(".mp4"):
         pictures = (torch.tensor(frame).permute(2, 0, 1) / 255 for frame in frames)
@@ -180,7 +180,8 @@ def test_exposures_make_a_set_of_pairs_that_another_run_can_follow(frames, tmp_p
     else:
         for number, frame in enumerate(frames):
             save(frame, tmp_path / f"all/{clip}/{number}.png")
-    unsmear.make_conditions(tmp_path / "all", tmp_path / "one", frames=3, refine=False)
+    source = tmp_path / "all" / (clip if clip == "input.mp4" else "")  # its stem alone would mark a side
+    unsmear.make_conditions(source, tmp_path / "one", frames=3, refine=False)
     assert len(find_pairs(tmp_path / "one", "train").pairs) == 2
-    unsmear.make_conditions(tmp_path / "all", tmp_path / "two", frames=3, refine=False, like=tmp_path / "one")
+    unsmear.make_conditions(source, tmp_path / "two", frames=3, refine=False, like=tmp_path / "one")
     assert names(tmp_path / "two") == names(tmp_path / "one")

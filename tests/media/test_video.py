@@ -303,14 +303,31 @@ def test_sound_that_was_off_and_xmp_are_reported(tmp_path):
     assert ("switched off" in sound_loss, "xmp" in xmp_loss) == (True, True)
 
 
-def test_a_clock_that_starts_again_ends_the_video(tmp_path):
-    parts = (make_clip(tmp_path / "part.ts", ticks, sound=None).read_bytes() for ticks in (range(99, 111), range(12)))
+def joined(path, *ticks, sound):
+    parts = (make_clip(path, each, sound=sound).read_bytes() for each in ticks)
     data, counts = bytearray(b"".join(parts)), {}
     for at in range(0, len(data), 188):  # as one recorder would number its packets
         stream = (data[at + 1] & 31, data[at + 2])
         counts[stream] = counts.get(stream, -1) + bool(data[at + 3] & 16)
         data[at + 3] = data[at + 3] & 240 | counts[stream] & 15
-    (tmp_path / "a.ts").write_bytes(data)
+    path.write_bytes(data)
+    return path
+
+
+def test_sound_that_overlaps_at_a_join_is_played_once(tmp_path):
+    source = joined(tmp_path / "a.ts", range(12), range(12, 24), sound="aac")  # both parts' sound begins at 0
+    assert "sound that overlapped at a join was left out" in copy(source, tmp_path / "b.mp4")
+    assert len(times(tmp_path / "b.mp4")) == 24
+
+
+@pytest.mark.parametrize(("source", "codec", "target"), [("a.mkv", "flac", "b.mov"), ("a.ts", "aac", "b.avi")])
+def test_sound_that_a_muxer_would_refuse_late_is_named(tmp_path, source, codec, target):
+    with pytest.raises(UnsmearError, match=f"cannot hold its {codec} sound: name an .mkv file"):
+        copy(make_clip(tmp_path / source, sound=codec), tmp_path / target)
+
+
+def test_a_clock_that_starts_again_ends_the_video(tmp_path):
+    joined(tmp_path / "a.ts", range(99, 111), range(12), sound=None)
     with pytest.raises(DamagedVideo, match="clock starts again after 12 frames"):
         copy(tmp_path / "a.ts", tmp_path / "b.mp4")
     assert len(times(tmp_path / "b.mp4")) == 12

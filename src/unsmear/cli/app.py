@@ -79,9 +79,13 @@ def _spare_imports_from_collection() -> None:
         gc.set_threshold(*usual)
         gc.callbacks.remove(settle)
 
+    def spare_the_rest() -> None:
+        if "triton" not in sys.modules:  # it would report each of its own objects as a leak
+            gc.freeze()
+
     gc.set_threshold(_OBJECTS_OF_TORCH)
     gc.callbacks.append(settle)
-    atexit.register(gc.freeze)
+    atexit.register(spare_the_rest)
 
 
 def main(arguments: list[str] | None = None) -> None:

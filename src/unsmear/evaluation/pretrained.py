@@ -21,7 +21,7 @@ def fetch_weights(repository: str) -> str:
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
     try:
         return hf_hub_download(repository, "model.safetensors")
-    except OSError as error:
+    except Exception as error:  # a download that breaks off raises the HTTP client's own errors
         raise WeightsUnavailable(
             f"cannot fetch the weights of {repository}: connect once, or set HF_HOME to a cache that holds them"
         ) from error

@@ -83,7 +83,7 @@ def _find_clips(source: Path) -> list[_Clip]:
     if not source.is_dir():
         if not is_video(source):
             raise UsageError(f"{source} is not a video or a folder: for one sharp picture, ask for a random condition")
-        return [_Clip(source, source.stem, [])]
+        return [_Clip(source, source.stem if without_sides(source.stem) == source.stem else source.name, [])]
     clips = [_Clip(path, path.relative_to(source).as_posix(), []) for path in find_pictures(source, VIDEO_SUFFIXES)]
     folders = defaultdict(list)
     for path in find_pictures(source):

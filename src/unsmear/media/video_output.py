@@ -1,6 +1,7 @@
 """Frames to a video file, with the sound, timing and tags of the video that they came from."""
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from fractions import Fraction
@@ -229,13 +230,18 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
         and not any(each.disposition & each.disposition.default for each in sounds)
     ):
         losses.append("its sound was switched off in the file, and plays in the result")
-    return _redirected(source, copies) if copies else [], losses
+    return _redirected(source, copies, track.losses) if copies else [], losses
 
 
 def _declared(output: Any, stream: Any, codec: str) -> Any:
     """A track of the output like this one, unless the container has no place for its codec."""
+    unfit = {  # though `add_stream` accepts them
+        "mpegts": codec not in _IN_MPEG_TS,
+        "mov": codec in ("flac", "opus", "truehd"),
+        "avi": (codec, stream.container.format.name) == ("aac", "mpegts"),  # which frames it as ADTS
+    }
     with suppress(ValueError):
-        if output.format.name != "mpegts" or codec in _IN_MPEG_TS:
+        if not unfit.get(output.format.name):
             return output.add_stream_from_template(stream, opaque=True)
     return None
 
@@ -256,7 +262,7 @@ def _advice(codec: str) -> str:
     return ""
 
 
-def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
+def _redirected(source: Any, copies: dict[int, Any], losses: list[str]) -> Iterator[Any]:
     import av
 
     latest: dict[int, Fraction] = {}
@@ -264,9 +270,12 @@ def _redirected(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
         for packet in source.demux([source.streams[index] for index in copies]):
             if packet.dts is None or packet.is_corrupt:
                 continue
-            time = _decoding_time(packet)
-            if time < latest.get(packet.stream.index, time) - _CLOCK_RESET:
+            time, before = _decoding_time(packet), latest.get(packet.stream.index, -math.inf)
+            if time < before - _CLOCK_RESET:
                 return
+            if time <= before and source.format.name == "mpegts" and packet.stream.type == "audio":
+                losses.append("sound that overlapped at a join was left out")
+                continue
             latest[packet.stream.index] = time
             # Only some containers can hide the sound that a trim left in.
             if not packet.is_discard or time >= -_RUN_UP:
