@@ -79,13 +79,15 @@ def _spare_imports_from_collection() -> None:
         gc.set_threshold(*usual)
         gc.callbacks.remove(settle)
 
-    def spare_the_rest() -> None:
-        if "triton" not in sys.modules:  # it would report each of its own objects as a leak
-            gc.freeze()
+    def finish() -> None:
+        gc.freeze()
+        gc.collect()  # of nothing, but it runs `settle` if nothing else has
+        if "triton" in sys.modules:  # which would report each of its spared objects as a leak
+            gc.unfreeze()
 
     gc.set_threshold(_OBJECTS_OF_TORCH)
     gc.callbacks.append(settle)
-    atexit.register(spare_the_rest)
+    atexit.register(finish)
 
 
 def main(arguments: list[str] | None = None) -> None:
