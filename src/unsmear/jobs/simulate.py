@@ -21,6 +21,7 @@ from unsmear.media import convert
 from unsmear.media.files import PICTURE_SUFFIXES
 from unsmear.media.picture import Picture
 from unsmear.media.read import read_picture
+from unsmear.media.transparency import visible, with_visible
 from unsmear.media.video import VIDEO_SUFFIXES, Frame, is_video, open_video
 from unsmear.media.video_output import write_video
 from unsmear.models.devices import choose_device
@@ -109,9 +110,9 @@ class _Simulation:
     def pictures(self, pictures: list[Picture], progress: Progress) -> list[Picture]:
         [picture] = pictures
         sharp = convert.as_light(picture)
-        [image] = self.images([before := sharp.tensor()])
+        [image] = self.images([before := visible(sharp)])
         progress(1)
-        return [picture if torch.equal(image.cpu(), before) else sharp.with_tensor(image)]
+        return [picture if torch.equal(image.cpu(), before) else with_visible(sharp, image)]
 
     def _move(self, motion: MotionBlur | MotionDistribution, batch: Tensor, seed: int) -> Tensor:
         if self.model:

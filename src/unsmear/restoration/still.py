@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.media.picture import Picture, check_size
+from unsmear.media.transparency import visible, with_visible
 from unsmear.models.devices import choose_device
 from unsmear.models.estimator import NOT_A_RESTORER, Estimator
 from unsmear.models.model import FastRestorer, Model, Run
@@ -167,10 +168,10 @@ class Restorer:
         if self.strength == 0:
             progress(1)
             return [(picture, None) for picture in pictures]
-        planes = [picture.tensor().permute(1, 2, 0) for picture in pictures]
+        planes = [visible(picture).permute(1, 2, 0) for picture in pictures]
         batch = (torch.stack(planes) if len(planes) > 1 else planes[0][None]).permute(0, 3, 1, 2)
         return [
-            (picture.with_tensor(image) if choice.model else picture, choice.note)
+            (with_visible(picture, image) if choice.model else picture, choice.note)
             for picture, image, choice in zip(pictures, *self.explained(batch, progress), strict=True)
         ]
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.media.picture import Picture
+from unsmear.media.transparency import visible
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.physics.filters import gaussian_blur
@@ -41,5 +42,5 @@ def spread(restorer: Restorer, images: Tensor, progress: Progress = ignore, samp
 
 def spread_pictures(restorer: Restorer, pictures: list[Picture], progress: Progress = ignore) -> list[Picture]:
     """Grey pictures on one fixed scale, so that two can be compared."""
-    spreads = spread(restorer, torch.stack([picture.tensor() for picture in pictures]), progress)
+    spreads = spread(restorer, torch.stack([visible(picture) for picture in pictures]), progress)
     return [Picture.from_tensor(each / WHITE) for each in spreads]

@@ -1,0 +1,39 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import unsmear
+from unsmear.media.picture import Metadata, Picture
+from unsmear.media.transparency import visible
+
+
+def simulated(samples, folder):
+    Image.fromarray(samples).save(folder / "a.png")
+    unsmear.simulate_files(folder / "a.png", folder / "b.png", unsmear.MotionBlur(9), overwrite=True)
+    return np.asarray(Image.open(folder / "b.png"))
+
+
+@pytest.mark.parametrize("change", [simulated, lambda samples, _: unsmear.restore(samples, "motion")])
+def test_hidden_colours_neither_matter_nor_change(photo, tmp_path, change):
+    alpha = cv2.circle(np.zeros((90, 101), np.uint8), (40, 50), 35, 255, -1, cv2.LINE_AA)
+    shown, colours = alpha > 0, cv2.blur(photo[100:190, 200:301], (9, 1))
+    cut_outs = [np.dstack([np.where(shown[..., None], colours, behind), alpha]) for behind in (0, 255, colours)]
+    results = [change(each, tmp_path) for each in cut_outs]
+    for given, result in zip(cut_outs, results, strict=True):
+        assert np.array_equal(result[shown], results[0][shown])
+        assert np.array_equal(result[~shown], given[~shown])
+        assert not np.array_equal(result[shown], given[shown])
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (2, 1), (1, 300), (7, 5), (200, 333)])
+def test_one_visible_pixel_fills_any_shape(shape):
+    samples = np.zeros((*shape, 2), np.uint8)
+    samples[-1, -1] = 51, 1
+    assert np.allclose(visible(Picture.from_array(samples)), 0.2)
+
+
+@pytest.mark.parametrize(("last", "metadata"), [(0, Metadata()), (9, Metadata(spare_channel=True))])
+def test_a_channel_that_is_no_transparency_hides_nothing(last, metadata):
+    picture = Picture.from_array(np.uint8([[[10, 0], [200, last]]]), metadata)
+    assert visible(picture).equal(picture.tensor())
