@@ -4,7 +4,8 @@ A tile of 6×6 results takes 64 products for each pair of channels, not 324: Y =
 Bᵀ and Aᵀ make short weighted sums of pixels, which `embedding_bag` gathers and adds in one pass.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from itertools import product, repeat
 
@@ -71,11 +72,12 @@ def residual_blocks(features: Tensor, blocks: Iterable[Iterable[Tensor]]) -> Ten
         torch.add(_convolved(inner, band, kernels[1]), source[band], out=result[band])
 
     # A thread for each band: torch's own would wait for each other at every small step, and stall on a busy machine.
-    with lean_pool(threads) as pool:
+    with lean_pool(threads) if threads > 1 else nullcontext() as pool:
+        each: Callable[..., Iterable[None]] = pool.map if pool else map
         for first, bias, second in blocks:
-            list(pool.map(transform, (first, second), kernels))
-            list(pool.map(first_half, bands, repeat(bias)))
-            list(pool.map(second_half, bands))
+            list(each(transform, (first, second), kernels))
+            list(each(first_half, bands, repeat(bias)))
+            list(each(second_half, bands))
             source = result
     return result.permute(0, 3, 1, 2)
 
