@@ -37,7 +37,7 @@ class Thumbnail:
 
     def _describe(self, clear: np.ndarray, fine: np.ndarray, light: np.ndarray) -> None:
         self.clear, self.light, self.structure = clear, light, fine - light
-        self.contrast = float(self.structure.std())
+        self.contrast, self._energy = float(self.structure.std()), _dot(self.structure, self.structure)
         # Zeros all round stand in for a window, which would hide a planet near the edge.
         padded = np.zeros([cv2.getOptimalDFTSize(2 * side) for side in light.shape], np.float32)
         padded[: light.shape[0], : light.shape[1]] = self.structure
@@ -51,10 +51,11 @@ class Thumbnail:
         theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
         shared = self.clear[ours] * other.clear[theirs]
         own, found, light = self.structure[ours] * shared, other.structure[theirs] * shared, self.light[ours] * shared
+        in_view = _dot(own, own)
         return Match(
             shift,
-            likeness=_dot(own, found) / np.sqrt(_dot(own, own) * _dot(found, found)),
-            shown=_dot(own, own) / _dot(self.structure, self.structure),
+            likeness=_dot(own, found) / np.sqrt(in_view * _dot(found, found)),
+            shown=in_view / self._energy,
             gain=_dot(light, other.light[theirs]) / _dot(light, light),
         )
 

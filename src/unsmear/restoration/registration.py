@@ -14,6 +14,8 @@ from unsmear.physics.flow import grey_flow
 from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 STEP = 2  # frame pixels to a guide pixel
+# From (t³, t², t, 1) to the weights of four pixels, t past the second: Keys's kernel with OpenCV's a of −¾.
+_CUBIC = np.array([[-3, 5, -5, 3], [6, -9, 6, -3], [-3, 0, 3, 0], [0, 4, 0, 0]]) / 4
 
 
 def interleaved(frame: Tensor) -> np.ndarray:
@@ -38,15 +40,21 @@ def cut(image: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> np.nda
     return cv2.copyMakeBorder(image[inside], *margins, cv2.BORDER_REPLICATE).reshape(*shape[:2], *image.shape[2:])
 
 
-def moved(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], method: int = cv2.INTER_CUBIC) -> np.ndarray:
-    """`cut`, at a fraction of a pixel."""
+def moved(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`cut`, at a fraction of a pixel, bilinearly."""
     shift = np.column_stack([np.eye(2), start])
-    return cv2.warpAffine(plane, shift, shape[::-1], None, method | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        plane, shift, shape[::-1], None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
+    )
 
 
 def moved_planes(image: Tensor, start: np.ndarray, shape: tuple[int, ...] | None = None) -> Tensor:
-    """The same for a (C, H, W) CPU tensor. The window is as large as the image, unless `shape` is given."""
-    return torch.from_numpy(np.stack([moved(plane, start, shape or plane.shape) for plane in image.numpy()]))
+    """The same bicubically, for a (C, H, W) CPU tensor. By default the window is as large as the image."""
+    (height, width), whole = shape or image.shape[1:], np.floor(start).astype(int)
+    # One pair of kernels serves every pixel, which takes a third of a warp's time.
+    across, down = np.vander(start - whole, 4) @ _CUBIC
+    windows = (cut(plane, whole - 1, (height + 3, width + 3)) for plane in image.numpy())
+    return torch.from_numpy(np.stack([cv2.sepFilter2D(x, -1, across, down, anchor=(0, 0))[:-3, :-3] for x in windows]))
 
 
 def coverage(image_shape: tuple[int, ...], corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -159,7 +159,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     for distance, near in window.items():
         start = corner * _CELL + near.position
         weight = coverage(near.image.shape, np.rint(start).astype(int), shape) * _nearness(distance)
-        guides[distance] = moved(near.guide, start / STEP, total.shape, cv2.INTER_LINEAR)
+        guides[distance] = moved(near.guide, start / STEP, total.shape)
         total += guides[distance] * weight
         seen += weight
     reference = Reference(total / seen)
