@@ -175,9 +175,10 @@ def test_labels_follow_their_own_picture_however_many_there_are():
     assert all(torch.equal(each, expected) for each in moved({"kind": batched, "instance": batched.clone()}).values())
     assert torch.equal(torch.stack(moved([one, one])), expected)
     assert torch.equal(moved((batched, torch.tensor([3, 7])))[0], expected)
-    assert torch.equal(moved((batched, None))[0], expected)
+    assert torch.equal(moved([batched, None])[0], expected)
     assert torch.equal(torch.stack(moved(([one, one], [3, 7]))[0]), expected)
-    assert torch.equal(moved([None, one])[1], expected[1])
+    with pytest.raises(UsageError, match="needs a list of 2"):  # it could not be told from a batched label beside None
+        moved([None, one])
     unlike = moved([{"mask": batched, "weight": 1, "tags": []}, {"mask": batched, "weight": 0.5, "tags": ["a"]}])
     assert torch.equal(torch.stack([target["mask"] for target in unlike], 1), expected.expand(2, -1, -1, -1))
     targets = moved([{"kind": one, "instance": one.clone()}] * 2)

@@ -225,22 +225,15 @@ def _places_in_lists(sample: Any, chosen: list[Any], count: int) -> Iterator[int
     def is_such_a_list(node: Any) -> bool:
         if not isinstance(node, list | tuple) or len(node) != count:
             return False
-        return _are_alike(node) and pictures.isdisjoint(map(id, tree_leaves(node)))
+        kinds = {frozenset(type(leaf) for leaf in tree_leaves(entry) if isinstance(leaf, _LABELS)) for entry in node}
+        alike = len(kinds) == 1  # unlike (masks, keypoints)
+        return alike and pictures.isdisjoint(map(id, tree_leaves(node)))
 
     for node in tree_leaves(sample, is_such_a_list):
         if is_such_a_list(node):
             yield from (place for place, entry in enumerate(node) for _ in tree_leaves(entry))
         else:
             yield None
-
-
-def _are_alike(entries: list | tuple) -> bool:
-    """Whether they say the same of different pictures, unlike (masks, keypoints). In a list, some may say nothing."""
-    if isinstance(entries, list):
-        entries = [entry for entry in entries if any(leaf is not None for leaf in tree_leaves(entry))]
-    if entries and all(isinstance(entry, dict) for entry in entries):
-        return bool(set(entries[0]).intersection(*entries))
-    return len({frozenset(type(x) for x in tree_leaves(entry) if isinstance(x, _LABELS)) for entry in entries}) == 1
 
 
 def _owners(label: Any, params: dict[str, Any]) -> slice:

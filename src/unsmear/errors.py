@@ -25,7 +25,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """torch and OpenCV have no class of their own for this on every device."""
-    signs = ("out of memory", "DefaultCPUAllocator", "Insufficient memory")
+    signs = ("out of memory", "DefaultCPUAllocator", "Insufficient memory", "can't start new thread")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 

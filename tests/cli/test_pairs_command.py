@@ -70,7 +70,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(sharp, tmp_path):
 @pytest.mark.parametrize("kind", ["motion", "turbulence"])
 def test_threads_change_neither_the_pairs_nor_their_order(sharp, tmp_path, monkeypatch, kind):
     (sharp / "b.png").write_text("?")
-    monkeypatch.setattr("unsmear.jobs.pairs._PIXELS_AT_ONCE", 4 * 2000)  # a.png counts as large
+    monkeypatch.setattr("unsmear.jobs.pairs._PIXELS_AT_ONCE", 4000)  # a.png is made alone
     for threads in 1, 4:
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)

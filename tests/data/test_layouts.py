@@ -135,7 +135,7 @@ def test_blurred_pictures_are_never_taken_for_sharp_ones(tmp_path):
     assert (contents.pairs, contents.sharp, len(contents.unmatched)) == ([], [], 2)
 
 
-@pytest.mark.parametrize(("blur", "sharp"), [("shaken", "sharp"), ("set/lq", "set/gt"), ("source", "target")])
+@pytest.mark.parametrize(("blur", "sharp"), [("blurry", "sharp"), ("set/lq", "set/gt"), ("source", "target")])
 def test_blurred_pictures_under_an_unknown_name_are_not_taken_for_sharp_ones(tmp_path, blur, sharp):
     touch(tmp_path, *(f"{side}/{name}.png" for side in (blur, sharp) for name in "abc"))
     with pytest.raises(UsageError, match=f"{blur} has the same file names"):
@@ -154,18 +154,23 @@ def test_the_blurred_half_of_pairs_is_not_taken_for_sharp_pictures(tmp_path):
         find_pairs(tmp_path / "input", "train")
 
 
-@pytest.mark.parametrize(("blur", "sharp"), [("Blurred", "ground_truth"), ("blurry", "GroundTruth")])
-def test_the_sides_have_other_usual_names(tmp_path, blur, sharp):
-    touch(tmp_path, f"{blur}/a.png", f"{sharp}/a.png")
-    assert listed(tmp_path, "train") == [(f"{blur}/a.png", f"{sharp}/a.png")]
+def test_blurred_pictures_beside_a_ground_truth_are_not_taken_for_sharp_ones(tmp_path):
+    touch(tmp_path, "Ground_Truth/a.png", "blurred/b.png")
+    assert len(find_pairs(tmp_path, "train").sharp) == 2
+    touch(tmp_path, "blurred/a.png")
+    with pytest.raises(UsageError, match="blurred has the same file names"):
+        find_pairs(tmp_path, "train")
 
 
-def test_one_blurred_clip_is_not_taken_for_sharp_pictures(tmp_path):
-    touch(tmp_path, "train_blur/000/1.png", "train_sharp/001/1.png")
-    assert len(find_pairs(tmp_path / "train_blur/000", "train").sharp) == 1  # any project may be called so
-    touch(tmp_path, "train_sharp/000/1.png")
+@pytest.mark.parametrize(
+    ("clip", "truths"), [("train_blur/000", "train_sharp/000"), ("input/c", "target/c"), ("test/test-close-ups", "GT")]
+)
+def test_one_blurred_clip_is_not_taken_for_sharp_pictures(tmp_path, clip, truths):
+    touch(tmp_path, f"{clip}/1.png", f"{truths}/2.png")
+    assert len(find_pairs(tmp_path / clip, "train").sharp) == 1
+    touch(tmp_path, f"{truths}/1.png")
     with pytest.raises(UsageError, match="part of the blurred half"):
-        find_pairs(tmp_path / "train_blur/000", "train")
+        find_pairs(tmp_path / clip, "train")
 
 
 def test_a_truth_of_hide_without_a_partner_may_be_for_testing(tmp_path):

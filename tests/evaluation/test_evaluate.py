@@ -173,3 +173,9 @@ def test_floats_that_count_to_255_are_not_scored_as_white(pairs):
         save(pairs / side / "c.tif", io.imread(pairs / side / "a.png").astype(np.float32))
     [failure] = unsmear.evaluate(pairs).failures
     assert (failure.path.name, "from 0 to 1" in failure.error) == ("c.tif", True)
+
+
+def test_alpha_does_not_change_the_score(pairs):
+    opaque, colours = unsmear.evaluate(pairs, kind="motion"), io.imread(pairs / "blur/a.png")
+    save(pairs / "blur/a.png", np.dstack([colours, (colours[..., 0] > 150) * np.uint8(255)]))
+    assert unsmear.evaluate(pairs, kind="motion").restored == opaque.restored

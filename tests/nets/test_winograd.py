@@ -1,5 +1,8 @@
+import subprocess
+import sys
 import threading
 
+import onnx
 import pytest
 import torch
 from torch.testing import assert_close
@@ -43,6 +46,29 @@ def test_the_bundled_restorer_takes_this_way_unless_a_gradient_is_wanted(photo, 
     with torch.no_grad():
         assert_close(model(image), expected, atol=0.01 / 255, rtol=0)
     assert calls
+
+
+@pytest.mark.filterwarnings("ignore")  # that tracing is deprecated
+def test_hooks_and_traces_see_the_layers(tmp_path):
+    level, seen = unsmear.load("motion").net.encode[0], []
+    features = torch.randn(1, 64, 100, 100)
+    with torch.no_grad():
+        torch.onnx.export(level, (features,), tmp_path / "a.onnx", dynamo=False)
+        assert [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node].count("Conv") == 2
+        level[0].first.register_forward_hook(lambda *_: seen.append(1))
+        level(features)
+    assert seen == [1]
+
+
+def test_a_thread_that_outlives_the_script_can_restore():
+    script = """import threading, torch, unsmear
+torch.set_num_threads(2)
+restore = unsmear.restore
+def job():
+    threading.main_thread().join()
+    print(*restore(torch.rand(3, 200, 200), "motion", scale=1).shape)
+threading.Thread(target=job).start()"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "3 200 200\n"
 
 
 def test_a_pool_leaves_other_threads_their_cores(threads):

@@ -23,10 +23,7 @@ Split = Literal["train", "test"]
 MANIFEST = "manifest.jsonl"
 SIDES = ("blur", "sharp")  # the folders of the pairs that unsmear writes
 
-_SIDE_OF_FOLDER = {
-    **dict.fromkeys(["blur", "blurred", "blurry", "input"], "blur"),
-    **dict.fromkeys(["sharp", "target", "gt", "ground_truth", "groundtruth"], "sharp"),
-}
+_SIDE_OF_FOLDER = {"blur": "blur", "input": "blur", "sharp": "sharp", "target": "sharp", "gt": "sharp"}
 _SPLITS = {
     **dict.fromkeys(["test", "testing", "testset"], "test"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -34,7 +31,8 @@ _SPLITS = {
 }
 _SIDE_FOLDER = re.compile(rf"(?P<split>(?:train|val|test)_)?(?P<side>{'|'.join(_SIDE_OF_FOLDER)})")
 _VARIANT_FOLDER = re.compile(r"blur_gamma|(train|val|test)_(blur|sharp)_\w+")  # other renderings of the same frames
-_BLUR_FOLDER = re.compile(r"((train|val|test)_)?blur(_gamma|red|ry)?")
+_BLUR_FOLDER = re.compile(r"((train|val|test)_)?blur(_gamma)?")
+_TRUTH_FOLDER = re.compile(r"ground[ _-]?truths?")
 _REALBLUR_FOLDER = re.compile(r"RealBlur-(?P<letter>[JR])_\w+_ref")
 _CLIP_IN_NAME = re.compile(r"GOPR\d{4}(_\d\d_\d\d)?|\bscene\d{3}|\b\d{3}(?=_\d{8}$)")  # GoPro, HIDE; RealBlur; REDS
 
@@ -151,33 +149,29 @@ def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
     own = folder.resolve()
     if _BLUR_FOLDER.fullmatch(own.name.lower()) or (own.name in ("input", "train", "test") and _has_truths(own, files)):
         raise UsageError(f"{folder} holds the blurred half of pairs: name the folder above it")
-    if _BLUR_FOLDER.fullmatch(own.parent.name.lower()) and any(
-        (other / own.name).is_dir() for other in _sharp_folders_beside(own.parent)
-    ):
+    above = own.parent.name.lower()
+    if (_BLUR_FOLDER.fullmatch(above) or above in ("input", "train", "test")) and _has_truths(own.parent, files):
         raise UsageError(f"{folder} is part of the blurred half of pairs: name {own.parent.parent}")
-    truths = {file.key.parts for file in files if file.side == "sharp"}
-    namesakes = [
-        folder.joinpath(*parts[: depth + 1])
+    # Each file under each of its folders, with what remains of its path without that one.
+    places = [
+        (parts[: depth + 1], parts[:depth] + parts[depth + 1 :], bool(_TRUTH_FOLDER.fullmatch(parts[depth].lower())))
         for parts in (file.key.parts for file in files if not file.side)
         for depth in range(len(parts) - 1)
-        if parts[:depth] + parts[depth + 1 :] in truths
     ]
+    truths = {file.key.parts for file in files if file.side == "sharp"} | {rest for _, rest, true in places if true}
+    namesakes = [folder.joinpath(*holder) for holder, rest, true in places if rest in truths and not true]
     if len(namesakes) > len(truths) / 2:
         raise UsageError(
             f"{namesakes[0]} has the same file names as the sharp folder beside it: "
-            "call it blur to make them pairs, or name the sharp folder alone"
+            "call them blur and sharp to make pairs, or name the sharp folder alone"
         )
 
 
 def _has_truths(folder: Path, files: list[_File]) -> bool:
     """Whether a sharp folder beside this one repeats any of its file names."""
-    stems = {path.stem for other in _sharp_folders_beside(folder) for path in find_pictures(other)}
-    return not stems.isdisjoint(file.path.stem for file in files)
-
-
-def _sharp_folders_beside(folder: Path) -> list[Path]:
     marks = ((other, _SIDE_FOLDER.fullmatch(other.name.lower())) for other in folder.parent.iterdir())
-    return [other for other, found in marks if found and _SIDE_OF_FOLDER[found["side"]] == "sharp"]
+    beside = (other for other, found in marks if found and _SIDE_OF_FOLDER[found["side"]] == "sharp")
+    return not {path.stem for other in beside for path in find_pictures(other)}.isdisjoint(f.path.stem for f in files)
 
 
 def without_sides(name: str) -> str:

@@ -3,7 +3,7 @@
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,7 @@ class _ModelOutput:
         self.notes: list[str] = []
 
     def restore(self, pair: Pair, blur: Picture, progress: Progress) -> Tensor:
-        return self._restorer.pictures([blur], progress)[0].tensor()
+        return self._restorer.pictures([replace(blur, alpha=None)], progress)[0].tensor()
 
 
 class _Folder:

@@ -34,7 +34,7 @@ from unsmear.physics.seeds import derive
 from unsmear.streams import in_parallel
 
 _MOST_THREADS = 8  # more would wait for the GIL
-_PIXELS_AT_ONCE = 2**24  # about 1.5 GB of the simulators' memory
+_PIXELS_AT_ONCE = 2**23  # about 1.5 GB of the simulators' memory
 PRESETS: dict[str, dict[str, Distribution]] = {
     "motion": {
         "wide": random_motion.WIDE,
@@ -187,12 +187,12 @@ def _make_all(
                 return _Pair(source, variant, pngs, sample.parameters[0])
         return _Pair(source, variant, [], {})
 
-    def is_large(source: _Source) -> bool:
-        return source.image is not None and source.image[0, 0].numel() * threads > _PIXELS_AT_ONCE
+    def at_once(source: _Source) -> int:
+        return threads if source.image is None else min(threads, _PIXELS_AT_ONCE // source.image[0, 0].numel())
 
-    for large, run in groupby(sources, is_large):
+    for count, run in groupby(sources, at_once):
         orders = ((source, variant) for source in run for variant in source.missing or [0])
-        yield from in_parallel(make, orders, 1 if large else threads)
+        yield from in_parallel(make, orders, count)
 
 
 def _png(image: Tensor, depth: type) -> bytes:

@@ -47,9 +47,17 @@ class ResidualBlock(nn.Module):
 
 class _Level(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        if not (len(self) and winograd.is_faster(features)):
+        if not (winograd.is_faster(features) and self._is_as_built()):
             return super().forward(features)
         return winograd.residual_blocks(features, (block.parameters() for block in self))
+
+    def _is_as_built(self) -> bool:
+        """Whether no one has hooked, pruned or replaced a layer, which must then be called."""
+        _, *layers = self.modules()
+        plain = (
+            type(x) in (ResidualBlock, nn.Conv2d) and not (x._forward_hooks or x._forward_pre_hooks) for x in layers
+        )
+        return bool(layers) and all(plain)
 
 
 class UNet(nn.Module):

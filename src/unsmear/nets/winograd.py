@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import product, repeat
+from threading import current_thread, main_thread
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unsmear.physics.remapping import is_traced
 from unsmear.streams import lean_pool
 
 _OUT, _IN = 6, 8  # sides of a tile
@@ -43,7 +45,9 @@ _G_G = torch.from_numpy(np.kron(_evaluation(3), _evaluation(3))).float()
 
 def is_faster(features: Tensor) -> bool:
     """Whether `residual_blocks` can take these (B, C, H, W) features, and beats torch's convolutions on them."""
-    if torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+        return False
+    if is_traced(features) or not isinstance(features.shape[0], int):  # the older ONNX exporter's sizes are tensors
         return False
     if not (features.is_cpu and features.dtype == torch.float32 and torch.backends.mkl.is_available()):  # so on x86
         return False
@@ -72,7 +76,9 @@ def residual_blocks(features: Tensor, blocks: Iterable[Iterable[Tensor]]) -> Ten
         torch.add(_convolved(inner, band, kernels[1]), source[band], out=result[band])
 
     # A thread for each band: torch's own would wait for each other at every small step, and stall on a busy machine.
-    with lean_pool(threads) if threads > 1 else nullcontext() as pool:
+    # Other threads than the main one may outlive the pools, and would race to set torch's number of threads.
+    pooled = threads > 1 and current_thread() is main_thread() and main_thread().is_alive()
+    with lean_pool(threads) if pooled else nullcontext() as pool:
         each: Callable[..., Iterable[None]] = pool.map if pool else map
         for first, bias, second in blocks:
             list(each(transform, (first, second), kernels))
