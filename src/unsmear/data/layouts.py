@@ -32,6 +32,7 @@ _SPLITS = {
 _SIDE_FOLDER = re.compile(rf"(?P<split>(?:train|val|test)_)?(?P<side>{'|'.join(_SIDE_OF_FOLDER)})")
 _VARIANT_FOLDER = re.compile(r"blur_gamma|(train|val|test)_(blur|sharp)_\w+")  # other renderings of the same frames
 _BLUR_FOLDER = re.compile(r"((train|val|test)_)?blur(_gamma)?")
+_MAY_BE_BLURRED = ("input", "train", "test")  # only truths beside them tell
 _TRUTH_FOLDER = re.compile(r"ground[ _-]?truths?")
 _REALBLUR_FOLDER = re.compile(r"RealBlur-(?P<letter>[JR])_\w+_ref")
 _CLIP_IN_NAME = re.compile(r"GOPR\d{4}(_\d\d_\d\d)?|\bscene\d{3}|\b\d{3}(?=_\d{8}$)")  # GoPro, HIDE; RealBlur; REDS
@@ -147,10 +148,10 @@ def _classify(path: Path, folder: Path) -> _File | None:
 def _refuse_blurred_as_sharp(folder: Path, files: list[_File]) -> None:
     """Where no pairs were found: `folder` may be their blurred half, or hold that half under an unknown name."""
     own = folder.resolve()
-    if _BLUR_FOLDER.fullmatch(own.name.lower()) or (own.name in ("input", "train", "test") and _has_truths(own, files)):
+    if _BLUR_FOLDER.fullmatch(own.name.lower()) or (own.name in _MAY_BE_BLURRED and _has_truths(own, files)):
         raise UsageError(f"{folder} holds the blurred half of pairs: name the folder above it")
     above = own.parent.name.lower()
-    if (_BLUR_FOLDER.fullmatch(above) or above in ("input", "train", "test")) and _has_truths(own.parent, files):
+    if (_BLUR_FOLDER.fullmatch(above) or above in _MAY_BE_BLURRED) and _has_truths(own.parent, files):
         raise UsageError(f"{folder} is part of the blurred half of pairs: name {own.parent.parent}")
     # Each file under each of its folders, with what remains of its path without that one.
     places = [

@@ -98,13 +98,13 @@ def make_pairs(
     def degrade(source: _Source, image: Tensor, variant: int) -> Degraded:
         own = derive(seed, source.name, variant)
         if along:
-            return along(image.to(chosen), own, sources[source.path], folder.number_of(source.name) + variant)
-        return PRESETS[kind][preset](image.to(chosen), [own])
+            return along(image, own, sources[source.path], folder.number_of(source.name) + variant)
+        return PRESETS[kind][preset](image, [own])
 
     # ID-Blau's edits follow a picture's number, which it gets only once those before it are written.
     threads = min(_MOST_THREADS, torch.get_num_threads()) if chosen.type == "cpu" and not along else 1
     made, kept, failures = 0, 0, []
-    pairs = _make_all((_read(path, sharp, folder, variants) for path in sources), degrade, threads)
+    pairs = _make_all((_read(path, sharp, folder, variants, chosen) for path in sources), degrade, threads)
     with closing(pairs):
         for source, own_pairs in groupby(pairs, lambda pair: pair.source):
             for pair in own_pairs:
@@ -160,7 +160,7 @@ class _Pair(NamedTuple):
     parameters: dict[str, Any]
 
 
-def _read(path: Path, below: Path, folder: PairFolder, variants: int) -> _Source:
+def _read(path: Path, below: Path, folder: PairFolder, variants: int, device: torch.device) -> _Source:
     source = _Source(path, Path(os.path.relpath(path, below)).as_posix())  # RealBlur's lists give absolute paths
     with source.noting_failure():
         source.digest = sha256(path)
@@ -168,7 +168,7 @@ def _read(path: Path, below: Path, folder: PairFolder, variants: int) -> _Source
         source.kept = variants - len(source.missing)
         if source.missing:
             picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
-            source.image, source.losses = picture.tensor()[None].clamp(0, 1), picture.metadata.losses
+            source.image, source.losses = picture.tensor()[None].clamp(0, 1).to(device), picture.metadata.losses
             source.depth = np.uint8 if picture.pixels.itemsize == 1 else np.uint16
     return source
 

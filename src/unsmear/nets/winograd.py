@@ -45,7 +45,7 @@ _G_G = torch.from_numpy(np.kron(_evaluation(3), _evaluation(3))).float()
 
 def is_faster(features: Tensor) -> bool:
     """Whether `residual_blocks` can take these (B, C, H, W) features, and beats torch's convolutions on them."""
-    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return False
     if is_traced(features) or not isinstance(features.shape[0], int):  # the older ONNX exporter's sizes are tensors
         return False

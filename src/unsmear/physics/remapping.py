@@ -30,11 +30,13 @@ class Layer(NamedTuple):
 def can_remap(layers: Sequence[Layer]) -> bool:
     scene = layers[0].picture
     fits = scene.is_cpu and scene.dtype == torch.float32 and max(scene.shape[2:]) <= _LONGEST_SIDE
-    return fits and not torch.compiler.is_compiling() and not any(is_traced(x) for layer in layers for x in layer)
+    return fits and not any(is_traced(x) for layer in layers for x in layer)
 
 
 def is_traced(values: Tensor) -> bool:
-    """Whether autograd, in either direction, or `torch.func` must see what is done with them."""
+    """Whether the compiler, autograd in either direction, or `torch.func` must see what is done with them."""
+    if torch.compiler.is_compiling():
+        return True
     if (values.requires_grad and torch.is_grad_enabled()) or unpack_dual(values).tangent is not None:
         return True
     return torch.func.debug_unwrap(values, recurse=False) is not values
