@@ -99,6 +99,14 @@ def test_threads_change_neither_the_frames_nor_torchs_own_number(view):
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == usual
 
 
+@pytest.mark.parametrize("cells", [1, 250])
+def test_merging_in_bands_leaves_no_seams(view, monkeypatch, cells):
+    frames = tensors(through_air([view(170 + 5 * step, 150 + 3 * step) for step in range(10)]))
+    whole = arrays(still_shimmer(frames))
+    monkeypatch.setattr("unsmear.restoration.shimmer._CELLS_AT_ONCE", cells)
+    np.testing.assert_allclose(arrays(still_shimmer(frames)), whole, atol=1e-5)
+
+
 def test_an_endless_clip_is_read_only_a_window_ahead(view):
     read = count()
     [frame] = tensors([view()[:9, :13]])

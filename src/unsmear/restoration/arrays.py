@@ -14,9 +14,12 @@ def to_float(frame: np.ndarray) -> np.ndarray:
 def reduced_grey(frame: np.ndarray, factor: int) -> np.ndarray:
     """(H, W, 1 or 3) samples to float32 grey, each pixel the mean of a `factor` × `factor` block."""
     grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2] == 3 else frame[..., 0]
-    height, width = grey.shape
-    whole_blocks = cv2.copyMakeBorder(grey, 0, -height % factor, 0, -width % factor, cv2.BORDER_REPLICATE)
-    return cv2.resize(to_float(whole_blocks), None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    if grey.dtype != np.float32:
+        grey = to_float(grey)
+    below, beside = (-side % factor for side in grey.shape)
+    if below or beside:
+        grey = cv2.copyMakeBorder(grey, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+    return cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
 
 
 def smooth(image: np.ndarray, sigma: float) -> np.ndarray:

@@ -23,7 +23,9 @@ def interleaved(frame: Tensor) -> np.ndarray:
 
 
 def planes(image: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.stack(cv2.split(image)))
+    planar = np.empty(np.roll(image.shape, 1), image.dtype)
+    cv2.split(image, list(planar))
+    return torch.from_numpy(planar)
 
 
 def guide_of(frame: np.ndarray) -> np.ndarray:
@@ -111,7 +113,7 @@ class Reference:
         return grey_flow(self._search, self._levels, self._to_levels(guide))
 
     def flow_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The same for any two guides of this scene, but rougher and at a third of the cost."""
+        """The same for any two guides of this scene, but rougher and at a quarter of the cost."""
         return grey_flow(_search(stride=6, refinements=0), self._to_levels(first), self._to_levels(second))
 
     def _to_levels(self, guide: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ Where they do not, something really moves, and the frame is shown as it came.
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, groupby, repeat
 
 import cv2
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unsmear.restoration.arrays import overlap, smooth, widened
+from unsmear.restoration.arrays import overlap, reduced_grey, smooth, widened
 from unsmear.restoration.drift import Thumbnail
 from unsmear.restoration.luck import Luck
 from unsmear.restoration.overlay import Strokes, finest_detail
@@ -39,12 +40,14 @@ _Views = tuple[Thumbnail, np.ndarray, np.ndarray, np.ndarray]
 
 REACH = 8  # neighbours on each side of a frame
 _CELL = 4  # pixels to a side of the cells in which frames are compared
+_CELLS_AT_ONCE = 2**14  # their pixels stay in the cache
 _CUT = 0.35  # the likeness of two successive frames, below which a new shot begins
 _SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share of its longer side
 # How far a neighbour may differ and still count: a multiple of the usual difference, and a share of local contrast.
 _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
+_SUPPLE = 1.5  # σ, in guide pixels
 _FAVOUR = 4  # less than in a stack, where samples tell how much the frames vary
 _BAR = 0.03  # of the brightest
 _TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
@@ -102,7 +105,8 @@ def shimmers(frames: Sequence[Tensor]) -> bool:
 
 def _views(frame: Tensor) -> _Views:
     image = interleaved(frame)
-    return Thumbnail(image), image, guide_of(image), finest_detail(image)
+    grey = reduced_grey(image, 1)[..., None]
+    return Thumbnail(grey), image, guide_of(grey), finest_detail(grey)
 
 
 def _track(frames: Iterable[_Views]) -> Iterator[_Tracked]:
@@ -160,14 +164,15 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
         start = corner * _CELL + near.position
         weight = coverage(near.image.shape, np.rint(start).astype(int), shape) * _nearness(distance)
         guides[distance] = moved(near.guide, start / STEP, total.shape)
-        total += guides[distance] * weight
+        cv2.accumulateProduct(guides[distance], weight, total)
         seen += weight
     reference = Reference(total / seen)
 
     start = np.rint(corner * _CELL + frame.position).astype(int)
     image, cover = cut(frame.image, start, shape), coverage(frame.image.shape, start, shape)
     guide = filled(guide_of(image), cover, reference.guide)
-    flow = reference.flow_to(guide)
+    # The rough flow, once smoothed, stills as well as the refined one.
+    flow = smooth(reference.flow_between(reference.guide, guide), _SUPPLE)
     bent = bend(image, enlarged(flow * STEP, shape))
     mean = _cells(reference.guide, _CELL // STEP)
     return _Bent(
@@ -190,9 +195,9 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
     tolerance = _tolerance(list(seen.values()), frame.contrast)
     speed = _speed(frame, window)
 
-    total = torch.zeros_like(frame.image)
-    weights, agreed, offered = np.zeros((3, *cells), np.float32)
-    for distance, near in window.items():
+    weights = np.zeros((len(window), *cells), np.float32)
+    agreed, offered = np.zeros((2, *cells), np.float32)
+    for weight, (distance, near) in zip(weights, window.items(), strict=True):
         theirs, ours = overlap(cells, frame.corner - near.corner, cells)
         # Spread by a cell, since the fringe of a moving thing is faint.
         excess = cv2.dilate(_difference(seen[distance], frame.cells) / tolerance, np.ones((3, 3)))
@@ -200,14 +205,10 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
         agreement = np.clip(2 - excess[ours], 0, 1) * _nearness(distance)
         agreed[ours] += agreement
         offered[ours] += _nearness(distance)
-        weight = np.zeros(cells, np.float32)
         weight[ours] = agreement * near.weight[theirs]
-        weights += weight
-        _within(total, ours).addcmul_(_within(near.image, theirs), _within(_at_full_size(weight), ours))
-    total /= _at_full_size(weights)
 
     size = frame.source.shape[:2]
-    merged = moved_planes(total, frame.inset, size)
+    merged = moved_planes(_weighted_mean(frame, list(window.values()), weights), frame.inset, size)
     # Bending distorts a moving thing, since the mean does not show it. So it is taken from the source.
     support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
     at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
@@ -218,6 +219,21 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
         share = smooth(widened(np.bitwise_or.reduce(clocks), 4).astype(np.float32), 1)
         stilled.lerp_(planes(frame.source), torch.from_numpy(share))
     return stilled.clamp_(0, 1)
+
+
+def _weighted_mean(frame: _Bent, neighbours: list[_Bent], weights: np.ndarray) -> Tensor:
+    """On the frame's canvas, by a weight for each of its cells and each neighbour."""
+    mean, rows = torch.zeros_like(frame.image), max(1, _CELLS_AT_ONCE // weights.shape[2])
+    for top in range(0, weights.shape[1], rows):
+        above = min(top, 1)  # enlarging needs a row on either side
+        band, around = mean[:, top * _CELL : (top + rows) * _CELL], weights[:, top - above : top + rows + 1]
+        shape = band.shape[1] // _CELL, weights.shape[2]
+        for near, weight in zip(neighbours, around, strict=True):
+            theirs, ours = overlap(near.weight.shape, frame.corner - near.corner + (0, top), shape)
+            full = _at_full_size(weight)[above * _CELL :]
+            _within(band, ours).addcmul_(_within(near.image, theirs), _within(full, ours))
+        band /= _at_full_size(around.sum(0))[above * _CELL :][: band.shape[1]]
+    return mean
 
 
 def _tolerance(cells: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:
@@ -258,4 +274,4 @@ def _at_full_size(cells: np.ndarray) -> Tensor:
 
 
 def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.maximum.reduce(cv2.split(cv2.absdiff(a, b)))
+    return reduce(cv2.max, cv2.split(cv2.absdiff(a, b)))
