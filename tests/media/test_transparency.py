@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import unsmear
@@ -37,3 +38,15 @@ def test_one_visible_pixel_fills_any_shape(shape):
 def test_a_channel_that_is_no_transparency_hides_nothing(last, metadata):
     picture = Picture.from_array(np.uint8([[[10, 0], [200, last]]]), metadata)
     assert visible(picture).equal(picture.tensor())
+
+
+@pytest.mark.parametrize("glow", [0, 65535])
+def test_premultiplied_alpha_gives_what_straight_alpha_does(photo, tmp_path, glow):
+    alpha = cv2.blur(cv2.circle(np.zeros((90, 101), "f"), (40, 50), 35, 1, -1), (9, 9))[..., None]
+    colours, results = cv2.blur(photo[100:190, 200:301], (9, 1)) / 255, []
+    for kind, stored in ("unassalpha", colours), ("assocalpha", colours * alpha):
+        samples = np.rint(np.dstack([stored, alpha]) * 65535).astype(np.uint16)
+        samples[0, -1] = (glow, glow, glow, 1)
+        tifffile.imwrite(path := tmp_path / f"{kind}.tif", samples, photometric="rgb", extrasamples=[kind])
+        results.append(tifffile.imread(unsmear.restore(path, "motion", scale=1))[10:, :, :3] / 65535)
+    np.testing.assert_allclose(results[1], results[0] * alpha[10:], atol=0.005)

@@ -7,26 +7,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unsmear.media.picture import Picture
+from unsmear.media.picture import Picture, to_tensor
 
 
 def visible(picture: Picture) -> Tensor:
-    """`Picture.tensor`, with the visible colours continued smoothly over the wholly transparent ones."""
+    """`Picture.tensor`, never premultiplied, with the visible colours continued smoothly over the hidden ones."""
+    colours = picture.tensor() if (cover := _premultiplier(picture)) is None else picture.tensor() / cover
     if (hidden := _hidden(picture)) is None:
-        return picture.tensor()
+        return colours
     shown = (~hidden[..., 0]).astype(np.float32)
-    return torch.from_numpy(np.stack([_continued(plane * shown, shown) for plane in picture.tensor().numpy()]))
+    return torch.from_numpy(np.stack([_continued(plane * shown, shown) for plane in colours.numpy()]))
 
 
 def with_visible(picture: Picture, image: Tensor) -> Picture:
     """`Picture.with_tensor`, which leaves the wholly transparent pixels as they were."""
-    result, hidden = picture.with_tensor(image), _hidden(picture)
+    cover, hidden = _premultiplier(picture), _hidden(picture)
+    result = picture.with_tensor(image if cover is None else image.cpu() * cover)
     return result if hidden is None else replace(result, pixels=np.where(hidden, picture.pixels, result.pixels))
+
+
+def _premultiplier(picture: Picture) -> Tensor | None:
+    """(1, H, W). A glow is brighter than its alpha, and must not be divided into a value that dwarfs the rest."""
+    if picture.alpha is None or not picture.metadata.premultiplied:
+        return None
+    return to_tensor(picture.alpha).maximum(picture.tensor().abs().amax(0)).clamp_(1e-6, 1)
 
 
 def _hidden(picture: Picture) -> np.ndarray | None:
     """(H, W, 1), if a part is. Alpha that is 0 all over is a channel that nothing uses."""
-    if picture.alpha is None or picture.metadata.spare_channel or picture.metadata.premultiplied:
+    if picture.alpha is None or picture.metadata.spare_channel:
         return None
     hidden = picture.alpha == 0
     return hidden if hidden.any() and not hidden.all() else None
