@@ -303,6 +303,18 @@ def test_sound_that_was_off_and_xmp_are_reported(tmp_path):
     assert ("switched off" in sound_loss, "xmp" in xmp_loss) == (True, True)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize(("switched_off", "sounds"), [([bytes.rindex], 0), ([bytes.index, bytes.rindex], 1), ([], 1)])
+def test_sound_that_was_off_is_not_heard_again(tmp_path, suffix, switched_off, sounds):
+    data = bytearray(whole := make_clip(source := tmp_path / "a.mp4").read_bytes())
+    for find in switched_off:
+        data[find(whole, b"tkhd") + 7] = 0
+    source.write_bytes(data)
+    copy(source, target := tmp_path / f"b{suffix}")
+    with av.open(target) as written:
+        assert len(written.streams.audio) == sounds
+
+
 def joined(path, *ticks, sound):
     parts = (make_clip(path, each, sound=sound).read_bytes() for each in ticks)
     data, counts = bytearray(b"".join(parts)), {}

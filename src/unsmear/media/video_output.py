@@ -211,6 +211,9 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
             continue
         if stream.type == "data" and stream.name == "bin_data" and source.chapters():  # how MP4 stores them
             continue
+        if stream.type == "audio" and _is_muted(source):  # a muxer would switch it on again
+            losses.append(f"its sound track {stream.index} was switched off in the file, and was left out")
+            continue
         codec = stream.codec_context and stream.codec_context.codec.canonical_name
         if stream.type in ("audio", "subtitle") and codec:
             if copy := _declared(output, stream, codec):
@@ -223,14 +226,13 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
             if stream.type == "audio":
                 raise UnsmearError(f"the output's container cannot hold its {codec} sound{_advice(codec)}")
         losses.append(f"its {stream.type} track {stream.index} was left out")
-    sounds = source.streams.audio
-    if (
-        "mov" in source.format.name
-        and sounds
-        and not any(each.disposition & each.disposition.default for each in sounds)
-    ):
-        losses.append("its sound was switched off in the file, and plays in the result")
     return _redirected(source, copies, track.losses) if copies else [], losses
+
+
+def _is_muted(source: Any) -> bool:
+    """FFmpeg calls an MP4 or MOV track default if it is switched on. Some writers never set that flag."""
+    playing = {stream.type for stream in source.streams if stream.disposition & stream.disposition.default}
+    return "mov" in source.format.name and "video" in playing and "audio" not in playing
 
 
 def _declared(output: Any, stream: Any, codec: str) -> Any:
