@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -229,6 +230,45 @@ def test_generated_pairs_are_held_out_with_their_pictures(pictures, tmp_path):
     source = {entry["name"]: entry["source"] for entry in entries}
     for side in find_sources([pictures, tmp_path]):
         assert {source[pair.name] for pair in side.pairs} == {each.path.name for each in side.sharp} != set()
+
+
+@pytest.mark.parametrize("given", [["."], ["set", "made"], ["made"], ["made/a", "made/b"]])
+def test_generated_pairs_find_their_pictures_from_any_folder(pictures, tmp_path, given):
+    shutil.copytree(pictures, tmp_path / "set/train")
+    source = {}
+    for name, root in ("a", "set"), ("b", "set/train"):
+        unsmear.make_pairs(tmp_path / root, made := tmp_path / "made" / name, preset="plain")
+        for entry in map(json.loads, (made / "manifest.jsonl").read_text().splitlines()):
+            source[made / "blur" / entry["name"]] = Path(entry["source"]).name
+    trained, held_out = (
+        {source[pair.blur] for pair in side.pairs} | {each.path.name for each in side.sharp}
+        for side in find_sources([tmp_path / folder for folder in given])
+    )
+    assert (len(trained), len(held_out), trained & held_out) == (4, 1, set())
+
+
+def test_a_run_that_continues_another_sees_new_batches_unless_a_seed_is_given(pictures, tmp_path):
+    start, seeds = unsmear.train("motion", pictures, tmp_path / "0", steps=1, **TINY), []
+    for number, seed in enumerate([None, None, 0], 1):
+        settings = TINY | {"width": None, "start": start, "seed": seed}
+        start = unsmear.train("motion", pictures, tmp_path / str(number), steps=2, anneal=True, **settings)
+        seeds.append(load_checkpoint(start.parent)[0].seed)
+    assert (len(set(seeds)), None in seeds, seeds[2]) == (3, False, 0)
+
+
+def test_compiling_is_not_taken_from_the_minutes(pictures, tmp_path, monkeypatch):
+    clock, learn = [0], Trainer.learn
+
+    def slow_at_first(trainer, *arguments):
+        clock[0] += 10 if trainer.step else 500
+        return learn(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "learn", slow_at_first)
+    monkeypatch.setattr(Trainer, "is_compiled", property(lambda _: True, lambda *_: None), raising=False)
+    monkeypatch.setattr(torch, "compile", lambda function: function)
+    monkeypatch.setattr("unsmear.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    unsmear.train("motion", pictures, tmp_path, minutes=0.5, **TINY)
+    assert (state_of(tmp_path)["step"], state_of(tmp_path)["seconds"]) == (4, 30)
 
 
 def test_a_small_folder_of_pairs_is_drawn_as_often_as_a_large_one(pairs, pictures, tmp_path):

@@ -8,10 +8,8 @@ RealBlur    RealBlur-J_…_ref/<scene>/{blur/blur_1,gt/gt_1}, divided by RealBlu
 REDS        {train,val}_{blur,sharp}/<clip>/<frame>
 """
 
-import json
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -110,15 +108,9 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     return Contents([], [SharpPicture(file.path, _scene(file)) for file in alone], [], len(files) - len(alone))
 
 
-def source_scenes(folder: Path) -> dict[str, str]:
-    """For pairs that `unsmear pairs` made: each one's name, and the scene of the picture that it was made from."""
-    scenes = {}
-    for line in (folder / MANIFEST).read_bytes().splitlines() if (folder / MANIFEST).is_file() else ():
-        with suppress(ValueError, KeyError, TypeError):  # a line that was cut short, or another program's
-            entry = json.loads(line)
-            if source := _classify(folder / entry["source"], folder):
-                scenes[entry["name"]] = _scene(source)
-    return scenes
+def scene_named(relative: str, folder: Path) -> str | None:
+    """The scene of a sharp picture with this path below `folder`, if such a picture is ever used."""
+    return _scene(file) if (file := _classify(folder / relative, folder)) else None
 
 
 def split_of(relative: Path) -> str | None:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from unsmear.errors import UnsmearError, UsageError, needs_extra
 from unsmear.media.drafts import remove_drafts
 from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
+from unsmear.models.weights import checksum, load
 from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
 from unsmear.training.sources import find_conditioned_sources, find_sources
 
@@ -64,9 +66,12 @@ def train(
     folders = [Path(folder) for folder in ([data] if isinstance(data, str | Path) else data)]
     training, held_out = (find_conditioned_sources if applied.reblurs else find_sources)(folders)
     if training.sharp and not applied.distribution:
-        raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone")
+        loose = training.sharp[0].path
+        raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone, such as {loose}")
     if not applied.pair_share and not (training.sharp and held_out.sharp):
         raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
+    if not resume and seed is None and applied.start:  # or a run would repeat the batches of the one that it continues
+        settings = replace(settings, seed=int(checksum(load(applied.start).state_dict()), 16))
     chosen = choose_device(device)
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
@@ -92,6 +97,8 @@ def train(
         tell(f"training on {training}; validating on {held_out}")
         for unused in training.left_out:
             tell(f"left out: {unused}")
+        if accelerator.device.type == "cuda" and not trainer.is_compiled:
+            tell("training will be slower: torch.compile needs Triton, a C compiler and Python's headers")
         Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
     accelerator.wait_for_everyone()
     return run / MODEL

@@ -36,7 +36,8 @@ def batches(
     """This process's batches from step `first` on, without end."""
     on_cpu, on_cuda = device.type == "cpu", device.type == "cuda"
     # On the CPU, loaders would only take cores from the network.
-    loaders = 0 if on_cpu else min(_MOST_LOADERS, (os.cpu_count() or 1) // share.processes)
+    on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", share.processes))
+    loaders = 0 if on_cpu else min(_MOST_LOADERS, (os.cpu_count() or 1) // on_this_machine)
     pixels = recipe.batch * (recipe.crop + 2 * recipe.margin) ** 2
     together = 1 if on_cpu else min(_GPU_CHUNK_STEPS, max(1, _GPU_CHUNK_PIXELS // pixels))
     turns = 1 if on_cpu else recipe.turns

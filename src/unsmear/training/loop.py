@@ -71,12 +71,15 @@ class Loop:
         elif trainer.step == 0:
             self._save()
         saved_step, saved_at, began = trainer.step, trainer.seconds, time.monotonic() - trainer.seconds
+        compiling = trainer.is_compiled
         while done < 1:
             steps = unwatched if self.settings.minutes else min(unwatched, self.last_step - trainer.step)
             losses = [trainer.learn(next(stream), self._elapsed()) for _ in range(steps)]
             before = trainer.seconds
+            if compiling:  # counted, it would use up the warm-up, or all of a short budget
+                began, compiling = time.monotonic() - before, False
             means = self._agree(losses, time.monotonic() - began)
-            unwatched = min(most, 1 + int(steps * _SECONDS_UNWATCHED / max(trainer.seconds - before, 1e-3)))
+            unwatched = min(most, 2 * steps, 1 + int(steps * _SECONDS_UNWATCHED / max(trainer.seconds - before, 1e-3)))
             self.progress(self._done() - done)
             done = self._done()
             due = done == 1 or trainer.seconds - saved_at >= self.save_seconds

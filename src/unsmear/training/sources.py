@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from unsmear.data.conditions import FOLDER, KEEP_APART, condition_name, find_conditions
-from unsmear.data.layouts import Contents, Pair, SharpPicture, find_pairs, source_scenes
+from unsmear.data.layouts import Contents, Pair, SharpPicture, find_pairs
+from unsmear.data.origins import source_scenes
 from unsmear.errors import UnsmearError, UsageError
 
 _HELD_OUT = 0.05  # of the scenes
@@ -46,10 +47,11 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
             raise UnsmearError(f"{len(contents.unmatched)} files have no single partner, such as {names}")
         if not contents.pairs and not contents.sharp:
             raise UnsmearError(f"{folder} holds no training pictures")
-        made_from = source_scenes(folder)
-        by_folder.append([replace(pair, scene=made_from.get(pair.name, pair.scene)) for pair in contents.pairs])
+        by_folder.append(contents.pairs)
         sharp += contents.sharp
         left_out += _other_splits(folder, contents)
+    made_from = source_scenes(list(chain(*by_folder)), sharp)
+    by_folder = [[replace(pair, scene=made_from.get(pair, pair.scene)) for pair in each] for each in by_folder]
     pairs = list(chain(*by_folder))
     train_sharp, held_sharp = _split(sharp)
     # A pair that was made from one of the sharp pictures goes where that picture goes.

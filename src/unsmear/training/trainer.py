@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import Tensor
-from torch.utils._triton import has_triton
 
 from unsmear.errors import UsageError
 from unsmear.models.devices import fastest_precision, make_channels_last
@@ -44,10 +43,11 @@ class Trainer:
             self._load(state)
         self._forward = accelerator.prepare(self.objective)
         self._take_step: Callable[[Batch, float], dict[str, Tensor]] = self._descend
+        self.is_compiled = accelerator.device.type == "cuda" and _can_compile(accelerator.device)
+        if self.is_compiled:
+            self._forward = torch.compile(self._forward)
         if accelerator.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-            if has_triton():  # Windows and old cards lack it
-                self._forward = torch.compile(self._forward)
             if self.objective.replayable and not recipe.phases and accelerator.num_processes == 1:
                 self._take_step = Replay(self._descend, self.optimisers)
 
@@ -102,3 +102,12 @@ class Trainer:
         part = getattr(self.objective, owner := name.partition(".")[0])
         frozen = isinstance(part, torch.nn.Module) and not any(weight.requires_grad for weight in part.parameters())
         return frozen and owner not in self.objective.own_frozen_parts
+
+
+def _can_compile(device: torch.device) -> bool:
+    """Windows and old cards lack Triton, and a slim container lacks the C compiler that it calls."""
+    try:
+        torch.compile(lambda values: values + 1)(torch.zeros(2, device=device))
+    except RuntimeError:
+        return False
+    return True
