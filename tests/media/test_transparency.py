@@ -5,6 +5,7 @@ import tifffile
 from PIL import Image
 
 import unsmear
+from unsmear.media.convert import as_light
 from unsmear.media.picture import Metadata, Picture
 from unsmear.media.transparency import visible
 
@@ -38,6 +39,24 @@ def test_one_visible_pixel_fills_any_shape(shape):
 def test_a_channel_that_is_no_transparency_hides_nothing(last, metadata):
     picture = Picture.from_array(np.uint8([[[10, 0], [200, last]]]), metadata)
     assert visible(picture).equal(picture.tensor())
+
+
+def test_a_premultiplied_picture_may_be_brighter_than_white():
+    alpha = np.linspace(0.1, 1, 10, dtype="f")[None, :, None]
+    picture = Picture(6 * alpha, alpha, Metadata(premultiplied=True))
+    assert np.allclose(visible(picture), 6)
+
+
+def test_premultiplied_inks_keep_their_colour_as_light():
+    picture = Picture(np.uint8([[[51, 0, 0, 0]]]), np.uint8([[[51]]]), Metadata(premultiplied=True))
+    assert visible(as_light(picture)).flatten().tolist() == [0, 1, 1]
+
+
+def test_premultiplied_colours_survive_an_alpha_that_nothing_uses(photo, tmp_path):
+    colours = cv2.blur(photo[100:190, 200:301], (9, 1))
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([colours, 0 * colours[..., 0]]), photometric="rgb", extrasamples=[1])
+    restored = tifffile.imread(unsmear.restore(tmp_path / "a.tif", "motion"))
+    np.testing.assert_allclose(restored[..., :3].astype(int), unsmear.restore(colours, "motion"), atol=1)
 
 
 @pytest.mark.parametrize("glow", [0, 65535])

@@ -315,6 +315,20 @@ def test_sound_that_was_off_is_not_heard_again(tmp_path, suffix, switched_off, s
         assert len(written.streams.audio) == sounds
 
 
+@pytest.mark.parametrize("suffix", [".mov", ".mp4"])
+def test_a_timecode_survives(tmp_path, suffix):
+    with av.open(make_clip(tmp_path / "plain.mov", sound=None)) as plain, av.open(tmp_path / "a.mov", "w") as timed:
+        stream = timed.add_stream_from_template(plain.streams[0])
+        stream.metadata["timecode"] = "10:20:30:04"
+        stream.codec_context.framerate = FILM
+        for packet in plain.demux():
+            packet.stream = stream
+            timed.mux(packet if packet.size else [])
+    assert copy(tmp_path / "a.mov", tmp_path / f"b{suffix}") == []
+    with av.open(tmp_path / f"b{suffix}") as written:
+        assert written.streams.video[0].metadata["timecode"] == "10:20:30:04"
+
+
 def joined(path, *ticks, sound):
     parts = (make_clip(path, each, sound=sound).read_bytes() for each in ticks)
     data, counts = bytearray(b"".join(parts)), {}

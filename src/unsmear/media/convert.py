@@ -20,7 +20,9 @@ def with_depth(picture: Picture, dtype: type) -> Picture:
 
 def without_inks(picture: Picture) -> Picture:
     """CMYK as 8-bit sRGB, through its ICC profile if it has one. Other pictures are returned as they are."""
-    return as_srgb(picture) if picture.pixels.shape[2] == 4 else picture
+    if picture.pixels.shape[2] != 4:
+        return picture
+    return as_srgb(with_straight_alpha(picture) if picture.metadata.premultiplied else picture)
 
 
 def as_light(picture: Picture) -> Picture:

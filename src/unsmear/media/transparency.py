@@ -28,9 +28,11 @@ def with_visible(picture: Picture, image: Tensor) -> Picture:
 
 def _premultiplier(picture: Picture) -> Tensor | None:
     """(1, H, W). A glow is brighter than its alpha, and must not be divided into a value that dwarfs the rest."""
-    if picture.alpha is None or not picture.metadata.premultiplied:
+    if picture.alpha is None or not picture.metadata.premultiplied or not picture.alpha.any():
         return None
-    return to_tensor(picture.alpha).maximum(picture.tensor().abs().amax(0)).clamp_(1e-6, 1)
+    alpha, brightest = to_tensor(picture.alpha), picture.tensor().abs().amax(0, keepdim=True)
+    white = (brightest / alpha)[alpha >= alpha.max() / 2].max() if picture.pixels.dtype.kind == "f" else 1
+    return alpha.maximum(brightest / max(1, white)).clamp_(min=1e-6)
 
 
 def _hidden(picture: Picture) -> np.ndarray | None:

@@ -32,7 +32,7 @@ _RUN_UP = 0.1  # seconds that a sound decoder may need before the start
 _CLOCK_RESET = 1  # seconds back, as where recordings were joined
 _SRGB_TRANSFER = 13  # in ITU-T H.273
 _TECHNICAL_NOTES = {"major_brand", "minor_version", "compatible_brands", "encoder", "software"}
-_TRACK_NOTES = ("title", "name", "language", "comment", "creation_time")  # others describe the old encoding
+_TRACK_NOTES = ("title", "name", "language", "comment", "creation_time", "timecode")  # the rest are out of date
 
 
 def write_video(path: Path, frames: Iterable[Frame], like: Video | None = None) -> list[str]:
@@ -211,6 +211,9 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
             continue
         if stream.type == "data" and stream.name == "bin_data" and source.chapters():  # how MP4 stores them
             continue
+        is_timecode = stream.type == "data" and "timecode" in stream.metadata.keys() & track.stream.metadata.keys()
+        if is_timecode and output.format.name in ("mov", "mp4", "ipod"):
+            continue  # the muxer makes it anew from the video's note
         if stream.type == "audio" and _is_muted(source):  # a muxer would switch it on again
             losses.append(f"its sound track {stream.index} was switched off in the file, and was left out")
             continue

@@ -68,8 +68,6 @@ def _fit(picture: Picture, format: str) -> tuple[Picture, list[str]]:
         # Not every viewer honours orientation in every format, so a converted picture is stored upright.
         picture = replace(picture, metadata=replace(exif.without_turn(metadata), records=()))
     if format == "TIFF":
-        if metadata.premultiplied and picture.alpha is not None and picture.pixels.dtype.kind == "u":
-            picture = replace(picture, pixels=np.minimum(picture.pixels, picture.alpha))  # more would glow
         return picture, losses
     if metadata.spare_channel:
         losses.append(f"{format} has no place for its extra channel")
