@@ -47,6 +47,13 @@ def test_a_pan_is_kept_and_its_shimmer_removed(view, speed):
     assert psnr(arrays(still_shimmer(tensors(frames))), scenes) > psnr(frames, scenes) + 1
 
 
+def test_half_strength_does_not_double_a_shaking_picture(view):
+    frames = [view(200 + 2 * (-1) ** step, 150) for step in range(10)]
+    restorer = Restorer("turbulence", strength=0.5, scale=1).held(tensors(frames)[0][None])
+    restored = arrays(restore_frames(tensors(frames), restorer, shimmering=True))
+    assert psnr(restored[4:6, :, 8:-8], view()[:, 8:-8]) > 35
+
+
 def test_nothing_crosses_a_cut(view):
     first, second = (through_air([scene] * 6) for scene in (view(), view(400, 250)))
     whole = arrays(still_shimmer(tensors([*first, np.zeros_like(view()), *second])))

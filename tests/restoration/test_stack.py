@@ -35,6 +35,15 @@ def test_the_stack_beats_the_best_frame_and_the_mean(scene, frames):
     assert psnr(unsmear.stack(frames), truth) > fused + 0.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_star_gains_no_light_or_companion(seed):
+    distance = np.hypot(*(np.indices((200, 280)) - np.array([100, 140])[:, None, None]))
+    stars = [0.01 + 2 / spread * np.exp(-(distance**2) / 2 / spread)[..., None] for spread in np.linspace(2, 6, 24)]
+    still = unsmear.stack(through_air(stars, seed, noise=0.004), restore=False)[..., 0] - 0.01
+    assert still[distance < 12].sum() == pytest.approx(4 * np.pi, rel=0.1)
+    assert still[distance > 6].max() < 0.04 * still.max()
+
+
 def test_drift_and_bad_frames_leave_no_trace(scene):
     drift = [(2 * step, -step) for step in range(-9, 10, 2)]
     good = through_air([scene[40 + dy : 137 + dy, 50 + dx : 179 + dx] for dx, dy in drift])

@@ -7,7 +7,7 @@ from torch import Tensor
 from unsmear.media.burst import Burst
 from unsmear.models.tiler import Progress
 from unsmear.physics.light import to_linear, to_srgb
-from unsmear.restoration.arrays import to_float, widened
+from unsmear.restoration.arrays import smooth, to_float, widened
 from unsmear.restoration.luck import Luck
 from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, filled, guide_of
 from unsmear.restoration.still import Choice, Restorer
@@ -15,6 +15,7 @@ from unsmear.restoration.survey import Survey
 
 _EXPOSURE = 0.6
 _FAVOUR = 12
+_STIFFNESS = 2.5  # σ, in guide pixels
 _WORD_GAP = 6  # guide pixels, on each side
 _SPECK = 40  # guide pixels; a hot pixel hides fewer, and is fainter if it stays smeared
 
@@ -39,7 +40,7 @@ def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
         progress(1 / len(plan.corners))
     still = total / enlarged(weights, plan.shape)[..., None]
     # Turbulence moves every point about its true place, so the mean flow is the reference's own distortion.
-    distortion = flows * (STEP / seen[..., None]) + plan.rounding
+    distortion = _along_edges(flows * (STEP / seen[..., None]), reference.guide) + plan.rounding
     still = bend(still, enlarged(-distortion, plan.shape), cv2.INTER_LANCZOS4)
     return still if plan.clear is None else _with_fixtures(still, clearest < 0.1, burst, plan)
 
@@ -67,6 +68,13 @@ def _reference(burst: Burst, plan: Survey) -> tuple[Reference, Luck]:
     samples = [filled(guide, cover, mean) for guide, cover in bent]
     # In the mean, what only one frame shows would pass for detail.
     return Reference(mean), Luck(np.median(samples, 0), _FAVOUR, samples)
+
+
+def _along_edges(flow: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """The flow as the nearest edges tell it. Beside a star it errs alike in every frame, and would double the star."""
+    across, down = (cv2.Sobel(smooth(guide, 0.6), -1, *axis) for axis in ((1, 0), (0, 1)))
+    steepness = across**2 + down**2 + 1e-20
+    return smooth(flow * steepness[..., None], _STIFFNESS) / smooth(steepness, _STIFFNESS)[..., None]
 
 
 def _with_fixtures(still: np.ndarray, never_seen: np.ndarray, burst: Burst, plan: Survey) -> np.ndarray:

@@ -112,6 +112,10 @@ class Reference:
         """The flow, in guide pixels, that bends `guide` onto this one."""
         return grey_flow(self._search, self._levels, self._to_levels(guide))
 
+    def quick_flow_to(self, guide: np.ndarray) -> np.ndarray:
+        """The same at half the cost. Smoothing does nearly as well as refinement, unless the warp is steep."""
+        return smooth(grey_flow(_search(stride=4, refinements=0), self._levels, self._to_levels(guide)), 0.8)
+
     def flow_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The same for any two guides of this scene, but rougher and at a quarter of the cost."""
         return grey_flow(_search(stride=6, refinements=0), self._to_levels(first), self._to_levels(second))

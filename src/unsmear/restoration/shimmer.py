@@ -47,7 +47,6 @@ _SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share
 _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
-_SUPPLE = 1.5  # σ, in guide pixels
 _FAVOUR = 4  # less than in a stack, where samples tell how much the frames vary
 _BAR = 0.03  # of the brightest
 _TREMBLE = 0.17  # pixels, from which a clip counts as shimmering
@@ -78,14 +77,15 @@ class _Bent:
     inset: np.ndarray  # where on the canvas the output begins, in pixels
 
 
-def still_shimmer(frames: Iterable[Tensor], threads: int = 1) -> Iterator[Tensor]:
+def still_shimmer(frames: Iterable[Tensor], threads: int = 1, strength: float = 1) -> Iterator[Tensor]:
     """Float32 (C, H, W) CPU frames to as many of the same, lazily.
 
     It reads 2 × `REACH` frames ahead. Each of its three stages may work on `threads` more, with the same result.
+    The camera is steadied in full at any `strength`, since a blend of two positions would be a double exposure.
     """
     for _, shot in groupby(_track(in_parallel(_views, frames, threads)), lambda frame: frame.shot):
         bent = in_parallel(lambda window: _register(*window), _windows(shot), threads)
-        yield from in_parallel(lambda window: _merge(*window), _windows(bent), threads)
+        yield from in_parallel(lambda window: _merge(*window, strength), _windows(bent), threads)
 
 
 def shimmers(frames: Sequence[Tensor]) -> bool:
@@ -171,8 +171,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     start = np.rint(corner * _CELL + frame.position).astype(int)
     image, cover = cut(frame.image, start, shape), coverage(frame.image.shape, start, shape)
     guide = filled(guide_of(image), cover, reference.guide)
-    # The rough flow, once smoothed, stills as well as the refined one.
-    flow = smooth(reference.flow_between(reference.guide, guide), _SUPPLE)
+    flow = reference.quick_flow_to(guide)
     bent = bend(image, enlarged(flow * STEP, shape))
     mean = _cells(reference.guide, _CELL // STEP)
     return _Bent(
@@ -189,7 +188,7 @@ def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
     )
 
 
-def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
+def _merge(frame: _Bent, window: dict[int, _Bent], strength: float) -> Tensor:
     cells = frame.weight.shape
     seen = {distance: cut(near.cells, frame.corner - near.corner, cells) for distance, near in window.items()}
     tolerance = _tolerance(list(seen.values()), frame.contrast)
@@ -211,7 +210,7 @@ def _merge(frame: _Bent, window: dict[int, _Bent]) -> Tensor:
     merged = moved_planes(_weighted_mean(frame, list(window.values()), weights), frame.inset, size)
     # Bending distorts a moving thing, since the mean does not show it. So it is taken from the source.
     support = (agreed - 1) / np.maximum(offered - 1, 1e-3)
-    at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1)).numpy()
+    at_rest = _at_full_size(np.clip(support / 0.25 - 0.6, 0, 1) * strength).numpy()
     at_rest = cut(at_rest, np.rint(frame.inset).astype(int), size)
     stilled = planes(cut(frame.source, frame.shake, size)).lerp_(merged, torch.from_numpy(at_rest))
     # So is a clock, whose digits would blend, and wherever a neighbour has a stroke of it.

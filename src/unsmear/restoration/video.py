@@ -1,7 +1,6 @@
 """Restoring a clip frame by frame, with one choice of model and scale, so that the result does not flicker."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ from unsmear.restoration.arrays import smooth
 from unsmear.restoration.reuse import restore_sparingly
 from unsmear.restoration.shimmer import still_shimmer
 from unsmear.restoration.still import Restorer
-from unsmear.streams import in_parallel, with_results
+from unsmear.streams import in_parallel
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
 _MOST_THREADS = 8  # each holds frames of its own
@@ -25,7 +24,7 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
         return iter(frames)
     threads, device = min(_MOST_THREADS, torch.get_num_threads() // 2), restorer.tiler.device.type
     if shimmering:
-        frames = _stilled(frames, restorer.strength, threads)
+        frames = still_shimmer(frames, threads, restorer.strength)
     # Elsewhere, finding what can be reused would take longer than the network.
     if shimmering and device == "cpu":
         return _without_flicker(restore_sparingly(frames, restorer))
@@ -34,11 +33,6 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
         return frame, restorer(frame[None])[0].contiguous()
 
     return _without_flicker(in_parallel(restore, frames, threads // 2 if device == "cuda" else 1))
-
-
-def _stilled(frames: Iterable[Tensor], strength: float, threads: int) -> Iterator[Tensor]:
-    still = partial(still_shimmer, threads=threads)
-    return still(frames) if strength == 1 else (old.lerp(new, strength) for old, new in with_results(frames, still))
 
 
 def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
