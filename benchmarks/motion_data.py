@@ -54,7 +54,7 @@ def main(given):
     arms = {"simulated": [], "generated": [generated], "real": [given.real], "both": [generated, given.real]}
     for arm, folders in arms.items():
         run, shape = given.work / arm, {"batch": 6, "crop": 160, "rate": 5e-5, "pair_share": given.pair_share}
-        settings = {"steps": given.steps, "anneal": True, "start": given.start, "resume": run.exists()}
+        settings = {"steps": given.steps, "anneal": True, "start": given.start, "seed": 0, "resume": run.exists()}
         report(arm, unsmear.load(unsmear.train("motion", [given.photos, *folders], run, **settings, **shape)))
 
 

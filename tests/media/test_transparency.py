@@ -52,20 +52,26 @@ def test_premultiplied_inks_keep_their_colour_as_light():
     assert visible(as_light(picture)).flatten().tolist() == [0, 1, 1]
 
 
-def test_premultiplied_colours_survive_an_alpha_that_nothing_uses(photo, tmp_path):
-    colours = cv2.blur(photo[100:190, 200:301], (9, 1))
-    tifffile.imwrite(tmp_path / "a.tif", np.dstack([colours, 0 * colours[..., 0]]), photometric="rgb", extrasamples=[1])
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -1])
+def test_an_odd_alpha_divides_nothing(odd):
+    picture = Picture(np.float32([[[0.2], [0.1]]]), np.float32([[[0.5], [odd]]]), Metadata(premultiplied=True))
+    assert visible(picture).equal(picture.tensor())
+
+
+@pytest.mark.parametrize("opaque_columns", [0, 50])
+def test_what_glows_without_alpha_is_restored(photo, tmp_path, opaque_columns):
+    colours, alpha = cv2.blur(photo[100:190, 200:301], (9, 1)), np.zeros((90, 101), np.uint8)
+    alpha[:, :opaque_columns] = 255
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([colours, alpha]), photometric="rgb", extrasamples=[1])
     restored = tifffile.imread(unsmear.restore(tmp_path / "a.tif", "motion"))
     np.testing.assert_allclose(restored[..., :3].astype(int), unsmear.restore(colours, "motion"), atol=1)
 
 
-@pytest.mark.parametrize("glow", [0, 65535])
-def test_premultiplied_alpha_gives_what_straight_alpha_does(photo, tmp_path, glow):
+def test_premultiplied_alpha_gives_what_straight_alpha_does(photo, tmp_path):
     alpha = cv2.blur(cv2.circle(np.zeros((90, 101), "f"), (40, 50), 35, 1, -1), (9, 9))[..., None]
     colours, results = cv2.blur(photo[100:190, 200:301], (9, 1)) / 255, []
     for kind, stored in ("unassalpha", colours), ("assocalpha", colours * alpha):
         samples = np.rint(np.dstack([stored, alpha]) * 65535).astype(np.uint16)
-        samples[0, -1] = (glow, glow, glow, 1)
         tifffile.imwrite(path := tmp_path / f"{kind}.tif", samples, photometric="rgb", extrasamples=[kind])
-        results.append(tifffile.imread(unsmear.restore(path, "motion", scale=1))[10:, :, :3] / 65535)
-    np.testing.assert_allclose(results[1], results[0] * alpha[10:], atol=0.005)
+        results.append(tifffile.imread(unsmear.restore(path, "motion", scale=1))[..., :3] / 65535)
+    np.testing.assert_allclose(results[1], results[0] * alpha, atol=0.005)

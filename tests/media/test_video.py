@@ -316,7 +316,7 @@ def test_sound_that_was_off_is_not_heard_again(tmp_path, suffix, switched_off, s
 
 
 @pytest.mark.parametrize("suffix", [".mov", ".mp4"])
-def test_a_timecode_survives(tmp_path, suffix):
+def test_a_timecode_survives_or_is_named(tmp_path, suffix):
     with av.open(make_clip(tmp_path / "plain.mov", sound=None)) as plain, av.open(tmp_path / "a.mov", "w") as timed:
         stream = timed.add_stream_from_template(plain.streams[0])
         stream.metadata["timecode"] = "10:20:30:04"
@@ -327,6 +327,7 @@ def test_a_timecode_survives(tmp_path, suffix):
     assert copy(tmp_path / "a.mov", tmp_path / f"b{suffix}") == []
     with av.open(tmp_path / f"b{suffix}") as written:
         assert written.streams.video[0].metadata["timecode"] == "10:20:30:04"
+    assert "timecode 10:20:30:04" in copy(tmp_path / f"b{suffix}", tmp_path / "c.ts")[-1]
 
 
 def joined(path, *ticks, sound):

@@ -51,7 +51,7 @@ def test_half_strength_does_not_double_a_shaking_picture(view):
     frames = [view(200 + 2 * (-1) ** step, 150) for step in range(10)]
     restorer = Restorer("turbulence", strength=0.5, scale=1).held(tensors(frames)[0][None])
     restored = arrays(restore_frames(tensors(frames), restorer, shimmering=True))
-    assert psnr(restored[4:6, :, 8:-8], view()[:, 8:-8]) > 35
+    assert psnr(restored[4:6, :, 8:-8], [view(x, 150)[:, 8:-8] for x in (201, 199)]) > 35
 
 
 def test_nothing_crosses_a_cut(view):

@@ -27,14 +27,18 @@ def source_scenes(pairs: Sequence[Pair], sharp: Sequence[SharpPicture]) -> dict[
     for path, scene in (*((x.path, x.scene) for x in sharp), *((x.sharp, x.scene) for x in pairs if x not in origins)):
         namesakes[path.name][path] = scene
 
+    # Where the source is absent, two sets may still have been made from it under different names.
+    by_content = {(origin.file_name, origin.digest): origin.scene for origin in origins.values()}
+
+    @cache
     def scene_of(origin: _Origin) -> str:
         candidates = namesakes[origin.file_name]
         if origin.scene in candidates.values():  # the usual case needs no file to be read
             return origin.scene
-        return next((scene for path, scene in candidates.items() if digest_of(path) == origin.digest), origin.scene)
+        same = (scene for path, scene in candidates.items() if digest_of(path) == origin.digest)
+        return next(same, by_content[origin.file_name, origin.digest])
 
-    scenes = {origin.digest: scene_of(origin) for origin in dict.fromkeys(origins.values())}
-    return {pair: scenes[origin.digest] for pair, origin in origins.items()}
+    return {pair: scene_of(origin) for pair, origin in origins.items()}
 
 
 def _read_manifest(folder: Path) -> dict[tuple[str, ...], _Origin]:
@@ -43,5 +47,5 @@ def _read_manifest(folder: Path) -> dict[tuple[str, ...], _Origin]:
         with suppress(ValueError, KeyError, TypeError):  # a line that was cut short, or another program's
             entry = json.loads(line)
             if scene := scene_named(entry["source"], folder):
-                origins[Path(entry["name"]).parts] = _Origin(Path(entry["source"]).name, entry["sha256"], scene)
+                origins[Path(entry["name"]).parts] = _Origin(Path(entry["source"]).name, str(entry["sha256"]), scene)
     return origins

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +72,8 @@ def train(
     if not applied.pair_share and not (training.sharp and held_out.sharp):
         raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
     if not resume and seed is None and applied.start:  # or a run would repeat the batches of the one that it continues
-        settings = replace(settings, seed=int(checksum(load(applied.start).state_dict()), 16))
+        with warnings.catch_warnings(action="ignore"):  # the trainer loads them too, and warns
+            settings = replace(settings, seed=int(checksum(load(applied.start).state_dict()), 16))
     chosen = choose_device(device)
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")

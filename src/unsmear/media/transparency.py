@@ -11,7 +11,7 @@ from unsmear.media.picture import Picture, to_tensor
 
 
 def visible(picture: Picture) -> Tensor:
-    """`Picture.tensor`, never premultiplied, with the visible colours continued smoothly over the hidden ones."""
+    """`Picture.tensor`, as straight colours, with the visible ones continued smoothly over the hidden ones."""
     colours = picture.tensor() if (cover := _premultiplier(picture)) is None else picture.tensor() / cover
     if (hidden := _hidden(picture)) is None:
         return colours
@@ -27,17 +27,19 @@ def with_visible(picture: Picture, image: Tensor) -> Picture:
 
 
 def _premultiplier(picture: Picture) -> Tensor | None:
-    """(1, H, W). A glow is brighter than its alpha, and must not be divided into a value that dwarfs the rest."""
-    if picture.alpha is None or not picture.metadata.premultiplied or not picture.alpha.any():
+    """(1, H, W). None too if something glows brighter than its alpha, as a render's fire does: it is seen on black."""
+    if picture.alpha is None or not picture.metadata.premultiplied:
         return None
-    alpha, brightest = to_tensor(picture.alpha), picture.tensor().abs().amax(0, keepdim=True)
-    white = (brightest / alpha)[alpha >= alpha.max() / 2].max() if picture.pixels.dtype.kind == "f" else 1
-    return alpha.maximum(brightest / max(1, white)).clamp_(min=1e-6)
+    alpha, brightest = to_tensor(picture.alpha), picture.tensor().abs().amax(0)
+    white = (2 * brightest.max() / alpha.max()).clamp(min=1) if picture.pixels.dtype.kind == "f" else 1
+    return alpha.clamp(min=1e-6) if ((brightest <= white * alpha) & (alpha <= 1)).all() else None
 
 
 def _hidden(picture: Picture) -> np.ndarray | None:
     """(H, W, 1), if a part is. Alpha that is 0 all over is a channel that nothing uses."""
     if picture.alpha is None or picture.metadata.spare_channel:
+        return None
+    if picture.metadata.premultiplied and _premultiplier(picture) is None:
         return None
     hidden = picture.alpha == 0
     return hidden if hidden.any() and not hidden.all() else None

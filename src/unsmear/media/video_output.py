@@ -88,7 +88,9 @@ def _lost_notes(source: Path, written: Path) -> list[str]:
         with open_container(path) as file:
             options = {"export_xmp": "1"} if "mov" in file.format.name else {}
         with open_container(path, **options) as file:
-            return {key.lower() for key in file.metadata} | ({"chapters"} if file.chapters() else set())
+            of_tracks = (note for stream in file.streams for note in stream.metadata.items())
+            timecodes = {f"timecode {text}" for key, text in of_tracks if key.lower() == "timecode"}
+            return {key.lower() for key in file.metadata} | timecodes | ({"chapters"} if file.chapters() else set())
 
     lost = sorted(notes(source) - notes(written) - _TECHNICAL_NOTES)
     return [f"the container has no place for its {', '.join(lost)}"] if lost else []
@@ -211,9 +213,8 @@ def _copy_tracks(source: Any, track: _Track) -> tuple[Iterable[Any], list[str]]:
             continue
         if stream.type == "data" and stream.name == "bin_data" and source.chapters():  # how MP4 stores them
             continue
-        is_timecode = stream.type == "data" and "timecode" in stream.metadata.keys() & track.stream.metadata.keys()
-        if is_timecode and output.format.name in ("mov", "mp4", "ipod"):
-            continue  # the muxer makes it anew from the video's note
+        if stream.type == "data" and "timecode" in stream.metadata:  # the muxer makes it anew from the video's note
+            continue
         if stream.type == "audio" and _is_muted(source):  # a muxer would switch it on again
             losses.append(f"its sound track {stream.index} was switched off in the file, and was left out")
             continue

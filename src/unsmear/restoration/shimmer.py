@@ -81,10 +81,10 @@ def still_shimmer(frames: Iterable[Tensor], threads: int = 1, strength: float = 
     """Float32 (C, H, W) CPU frames to as many of the same, lazily.
 
     It reads 2 × `REACH` frames ahead. Each of its three stages may work on `threads` more, with the same result.
-    The camera is steadied in full at any `strength`, since a blend of two positions would be a double exposure.
+    `strength` is also the share of the shake that is undone: blending two positions would be a double exposure.
     """
     for _, shot in groupby(_track(in_parallel(_views, frames, threads)), lambda frame: frame.shot):
-        bent = in_parallel(lambda window: _register(*window), _windows(shot), threads)
+        bent = in_parallel(lambda window: _register(*window, strength), _windows(shot), threads)
         yield from in_parallel(lambda window: _merge(*window, strength), _windows(bent), threads)
 
 
@@ -154,8 +154,8 @@ def _steady_position(frame: _Tracked, window: dict[int, _Tracked]) -> np.ndarray
     return np.clip(mean - slope * middle, frame.position - most, frame.position + most)
 
 
-def _register(frame: _Tracked, window: dict[int, _Tracked]) -> _Bent:
-    steady = _steady_position(frame, window)
+def _register(frame: _Tracked, window: dict[int, _Tracked], strength: float) -> _Bent:
+    steady = strength * _steady_position(frame, window) + (1 - strength) * frame.position
     corner = np.rint(-steady / _CELL).astype(int) - 1
     shape = tuple((-(-side // _CELL) + 2) * _CELL for side in frame.image.shape[:2])
     total, seen = np.zeros((2, shape[0] // STEP, shape[1] // STEP), np.float32)
