@@ -71,9 +71,6 @@ def train(
         raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone, such as {loose}")
     if not applied.pair_share and not (training.sharp and held_out.sharp):
         raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
-    if not resume and seed is None and applied.start:  # or a run would repeat the batches of the one that it continues
-        with warnings.catch_warnings(action="ignore"):  # the trainer loads them too, and warns
-            settings = replace(settings, seed=int(checksum(load(applied.start).state_dict()), 16))
     chosen = choose_device(device)
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
@@ -92,6 +89,8 @@ def train(
 
     # The trainer seeds the global generators at every step; the caller's own are put back afterwards.
     with torch.random.fork_rng([accelerator.device] if accelerator.device.type == "cuda" else []):
+        if not resume and seed is None and applied.start:
+            settings = replace(settings, seed=_seed_from(applied.start))
         trainer = Trainer(applied, settings.seed or 0, accelerator, state)
         accelerator.wait_for_everyone()  # every process has looked at the folder before one writes to it
         if accelerator.is_main_process:
@@ -104,6 +103,12 @@ def train(
         Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
     accelerator.wait_for_everyone()
     return run / MODEL
+
+
+def _seed_from(start: str) -> int:
+    """With one fixed seed, a run would repeat the batches of the one that it continues."""
+    with warnings.catch_warnings(action="ignore"):  # the trainer loads the weights too, and warns
+        return int(checksum(load(start).state_dict()), 16)
 
 
 def _leave_process_group() -> None:
