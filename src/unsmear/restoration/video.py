@@ -24,7 +24,7 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
         return iter(frames)
     threads, device = min(_MOST_THREADS, torch.get_num_threads() // 2), restorer.tiler.device.type
     if shimmering:
-        frames = still_shimmer(frames, threads, restorer.strength)
+        frames = still_shimmer(frames, threads=threads, strength=restorer.strength)
     # Elsewhere, finding what can be reused would take longer than the network.
     if shimmering and device == "cpu":
         return _without_flicker(restore_sparingly(frames, restorer))
