@@ -13,7 +13,7 @@ from unsmear.media.picture import Picture, to_tensor
 def visible(picture: Picture) -> Tensor:
     """`Picture.tensor`, as straight colours, with the visible ones continued smoothly over the hidden ones."""
     colours = picture.tensor() if (cover := _premultiplier(picture)) is None else picture.tensor() / cover
-    if (hidden := _hidden(picture)) is None:
+    if (hidden := _hidden(picture, cover)) is None:
         return colours
     shown = (~hidden[..., 0]).astype(np.float32)
     return torch.from_numpy(np.stack([_continued(plane * shown, shown) for plane in colours.numpy()]))
@@ -21,7 +21,8 @@ def visible(picture: Picture) -> Tensor:
 
 def with_visible(picture: Picture, image: Tensor) -> Picture:
     """`Picture.with_tensor`, which leaves the wholly transparent pixels as they were."""
-    cover, hidden = _premultiplier(picture), _hidden(picture)
+    cover = _premultiplier(picture)
+    hidden = _hidden(picture, cover)
     result = picture.with_tensor(image if cover is None else image.cpu() * cover)
     return result if hidden is None else replace(result, pixels=np.where(hidden, picture.pixels, result.pixels))
 
@@ -35,11 +36,9 @@ def _premultiplier(picture: Picture) -> Tensor | None:
     return alpha.clamp(min=1e-6) if ((brightest <= white * alpha) & (alpha <= 1)).all() else None
 
 
-def _hidden(picture: Picture) -> np.ndarray | None:
+def _hidden(picture: Picture, cover: Tensor | None) -> np.ndarray | None:
     """(H, W, 1), if a part is. Alpha that is 0 all over is a channel that nothing uses."""
-    if picture.alpha is None or picture.metadata.spare_channel:
-        return None
-    if picture.metadata.premultiplied and _premultiplier(picture) is None:
+    if picture.alpha is None or picture.metadata.spare_channel or (picture.metadata.premultiplied and cover is None):
         return None
     hidden = picture.alpha == 0
     return hidden if hidden.any() and not hidden.all() else None

@@ -72,7 +72,8 @@ def _reference(burst: Burst, plan: Survey) -> tuple[Reference, Luck]:
 
 def _along_edges(flow: np.ndarray, guide: np.ndarray) -> np.ndarray:
     """The flow as the nearest edges tell it. Beside a star it errs alike in every frame, and would double the star."""
-    across, down = (cv2.Sobel(smooth(guide, 0.6), -1, *axis) for axis in ((1, 0), (0, 1)))
+    calm = smooth(guide, 0.6)
+    across, down = (cv2.Sobel(calm, -1, *axis) for axis in ((1, 0), (0, 1)))
     steepness = across**2 + down**2 + 1e-20
     return smooth(flow * steepness[..., None], _STIFFNESS) / smooth(steepness, _STIFFNESS)[..., None]
 
