@@ -185,10 +185,13 @@ def test_a_still_carries_nothing_of_a_stray_or_of_what_was_cropped_away(frames, 
         assert still.read_bytes().count(b"a thumbnail") == thumbnails
 
 
-@pytest.mark.parametrize("imagej", [True, False])
-def test_the_still_of_a_described_stack_is_one_picture(frames, tmp_path, imagej):
-    tifffile.imwrite(tmp_path / "a.tif", frames[..., 0], imagej=imagej)
+@pytest.mark.parametrize("style", ["imagej", "ome", "shaped"])
+def test_the_still_of_a_described_stack_is_one_picture(frames, tmp_path, style):
+    tifffile.imwrite(tmp_path / "a.tif", frames[..., 0], metadata={"axes": "TYX", "unit": "um"}, **{style: True})
     assert unsmear.stack_file(tmp_path / "a.tif", tmp_path / "b.tif", restore=False).frames == 12
+    with tifffile.TiffFile(tmp_path / "b.tif") as still:
+        assert still.asarray().shape == frames.shape[1:3]
+        assert ("unit" in still.pages.first.description) == (style != "ome")
     assert unsmear.restore_files(tmp_path / "b.tif")[0].error is None
 
 

@@ -528,3 +528,15 @@ def test_a_jpeg_past_pillows_limit_is_read_and_the_limit_stays(tmp_path, patch, 
 def test_a_description_that_looks_like_a_layout_is_only_text(tmp_path, patch, description):
     tifffile.imwrite(tmp_path / "a.tif", patch, description=description, metadata=None)
     np.testing.assert_array_equal(read_picture(tmp_path / "a.tif").pixels, patch)
+
+
+@pytest.mark.parametrize("style", ["imagej", "ome", "shaped"])
+def test_a_described_layout_is_kept_only_while_it_holds(tmp_path, patch, style):
+    tifffile.imwrite(source := tmp_path / "a.tif", patch, photometric="rgb", **{style: True})
+    before, after = (Image.open(path).tag_v2[Base.ImageDescription] for path in (source, restore(source).target))
+    assert after == before or (style == "imagej" and after.splitlines()[0] == before.splitlines()[0])
+    picture = read_picture(source)
+    write_picture(Picture(picture.pixels[:20, :30], None, picture.metadata), tmp_path / "b.tif")
+    with tifffile.TiffFile(tmp_path / "b.tif") as file:
+        np.testing.assert_array_equal(file.asarray(), patch[:20, :30])
+        assert not file.is_ome and not file.is_shaped

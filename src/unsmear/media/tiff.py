@@ -13,7 +13,7 @@ from PIL.ExifTags import Base
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from unsmear.errors import UnsmearError
-from unsmear.media import directory, exif
+from unsmear.media import directory, exif, tiff_description
 from unsmear.media.directory import BYTE, LONG, RATIONAL, SHORT, UNDEFINED, Tags, numbers
 from unsmear.media.picture import Metadata, Picture, check_single, check_size, from_palette, peak
 
@@ -137,7 +137,7 @@ def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata, colours: int)
         strips.append(zlib.compress(data, 1) if metadata.compressed else data)
 
     sizes = [len(strip) for strip in strips]
-    tags = _described(metadata) | {
+    tags = _described(samples, metadata) | {
         Base.ImageWidth: numbers(LONG, width),
         Base.ImageLength: numbers(LONG, height),
         Base.BitsPerSample: numbers(SHORT, *[8 * samples.itemsize] * channels),
@@ -157,7 +157,7 @@ def write(file: BinaryIO, samples: np.ndarray, metadata: Metadata, colours: int)
     file.writelines([directory.pack(tags), *strips])
 
 
-def _described(metadata: Metadata) -> Tags:
+def _described(samples: np.ndarray, metadata: Metadata) -> Tags:
     tags: Tags = {}
     if metadata.dpi:
         tags[Base.ResolutionUnit] = numbers(SHORT, 2)
@@ -167,4 +167,8 @@ def _described(metadata: Metadata) -> Tags:
         tags[Base.InterColorProfile] = UNDEFINED, metadata.icc
     if metadata.xmp:
         tags[Base.XMLPacket] = BYTE, metadata.xmp
-    return tags | exif.parse(metadata.exif) | dict(metadata.records)
+    tags |= exif.parse(metadata.exif) | dict(metadata.records)
+    if isinstance(stated := tags.pop(Base.ImageDescription, None), tuple):
+        description = tiff_description.true_of(samples, stated[1].rstrip(b"\0"))
+        tags |= {Base.ImageDescription: (stated[0], description + b"\0")} if description else {}
+    return tags
