@@ -278,6 +278,17 @@ def test_a_small_folder_of_pairs_is_drawn_as_often_as_a_large_one(pairs, picture
     assert 0.43 < np.mean([sources.draw_pair(rng).blur.is_relative_to(pairs) for _ in range(1000)]) < 0.57
 
 
+def test_a_stray_picture_beside_many_pairs_is_left_out_and_named(pictures, tmp_path):
+    unsmear.make_pairs(pictures, made := tmp_path / "made", preset="plain", variants=6)
+    shutil.copy(pictures / "cup.jpg", made / "teaser.jpg")
+    training, held_out = find_sources([made])
+    assert (training.sharp, held_out.sharp) == ([], [])
+    assert "teaser.jpg" in training.left_out[0]
+    shutil.copytree(pictures, made / "more")
+    shutil.copytree(pictures, made / "others")
+    assert find_sources([made])[0].sharp
+
+
 def test_the_share_of_pairs_can_be_set(pairs, pictures):
     def pairs_in_a_batch(share):
         recipe = replace(Settings("motion", batch=40, crop=16, pair_share=share).applied(), margin=0)

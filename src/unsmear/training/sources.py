@@ -16,6 +16,7 @@ from unsmear.errors import UnsmearError, UsageError
 
 _HELD_OUT = 0.05  # of the scenes
 _LARGEST_HELD_OUT = 0.25  # of the files: a folder of numbered photographs passes for one scene
+_MOST_STRAYS, _PAIRS_TO_A_STRAY = 4, 10  # a data set's teaser or plot would otherwise fill half of every batch
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
         if not contents.pairs and not contents.sharp:
             raise UnsmearError(f"{folder} holds no training pictures")
         by_folder.append(contents.pairs)
-        sharp += contents.sharp
+        if 0 < len(contents.sharp) <= min(_MOST_STRAYS, len(contents.pairs) / _PAIRS_TO_A_STRAY):
+            left_out += [f"{each.path}, a stray picture beside {len(contents.pairs)} pairs" for each in contents.sharp]
+        else:
+            sharp += contents.sharp
         left_out += _other_splits(folder, contents)
     made_from = source_scenes(list(chain(*by_folder)), sharp)
     by_folder = [[replace(pair, scene=made_from.get(pair, pair.scene)) for pair in each] for each in by_folder]
