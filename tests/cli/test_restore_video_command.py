@@ -63,15 +63,17 @@ def test_a_video_cannot_become_a_picture_nor_a_picture_a_video(cli, tmp_path, pa
     assert cli("restore", tmp_path / "b.png", "-o", tmp_path / "c.mp4").code == 2
 
 
+def clip_through_air(path, photo, tilt):
+    frames, period = through_air([photo[150:246, 200:328] / 255] * 8, 0, tilt), Fraction(1, 25)
+    images = (torch.from_numpy(frame).permute(2, 0, 1) for frame in frames)
+    write_video(path, (Frame(image, at * period, period) for at, image in enumerate(images)))
+    return path
+
+
 @pytest.mark.parametrize(("tilt", "note"), [(1.2, "found the shimmer of turbulence"), (0, "left unchanged")])
 def test_a_clip_of_sharp_frames_is_stilled_only_if_it_shimmers(tmp_path, photo, monkeypatch, tilt, note):
     monkeypatch.setattr(still, "diagnose", lambda *_: Diagnosis("sharp"))
-    images = (
-        torch.from_numpy(frame).permute(2, 0, 1) for frame in through_air([photo[150:246, 200:328] / 255] * 8, 0, tilt)
-    )
-    period = Fraction(1, 25)
-    write_video(tmp_path / "a.mkv", (Frame(image, at * period, period) for at, image in enumerate(images)))
-    [outcome] = unsmear.restore_files(tmp_path / "a.mkv", kind="auto", scale=1)
+    [outcome] = unsmear.restore_files(clip_through_air(tmp_path / "a.mkv", photo, tilt), kind="auto", scale=1)
     before, after = (
         torch.stack([frame.image for frame in open_video(path).frames()]).diff(dim=0).abs().mean()
         for path in (outcome.source, outcome.target)
@@ -79,10 +81,12 @@ def test_a_clip_of_sharp_frames_is_stilled_only_if_it_shimmers(tmp_path, photo, 
     assert note in outcome.note and (after < before / 3 if tilt else after == before)
 
 
-@pytest.mark.parametrize(("found", "stilled"), [("focus", False), ("turbulence", True)])
-def test_only_turbulence_has_its_shimmer_stilled(tmp_path, monkeypatch, found, stilled):
+@pytest.mark.parametrize(
+    ("found", "tilt", "stilled"), [("focus", 0, False), ("focus", 1.2, True), ("turbulence", 0, True)]
+)
+def test_only_turbulence_has_its_shimmer_stilled(tmp_path, photo, monkeypatch, found, tilt, stilled):
     calls = []
     monkeypatch.setattr(still, "diagnose", lambda *_: Diagnosis(found, 4))
     monkeypatch.setattr("unsmear.restoration.video.still_shimmer", lambda frames, **_: calls.append(frames) or frames)
-    unsmear.restore(make_clip(tmp_path / "a.mp4", range(3)))
+    unsmear.restore(clip_through_air(tmp_path / "a.mkv", photo, tilt))
     assert bool(calls) == stilled

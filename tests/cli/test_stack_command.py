@@ -8,7 +8,7 @@ from astropy.io import fits
 from footage import make_clip, psnr, through_air, write_ser
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from PIL.ExifTags import Base
 
 import unsmear
@@ -193,6 +193,43 @@ def test_the_still_of_a_described_stack_is_one_picture(frames, tmp_path, style):
         assert still.asarray().shape == frames.shape[1:3]
         assert ("unit" in still.pages.first.description) == (style != "ome")
     assert unsmear.restore_files(tmp_path / "b.tif")[0].error is None
+
+
+@pytest.mark.parametrize("pixel_format", ["gray", "pal8"])
+def test_a_mosaic_saved_as_grey_is_noticed_and_can_be_given_its_colours(cli, frames, tmp_path, pixel_format):
+    frames = (frames[:, :64, :80] * (0.6, 1, 0.5)).astype("u1")
+    mosaics = frames[..., 1].copy()
+    mosaics[:, ::2, 1::2], mosaics[:, 1::2, ::2] = frames[:, ::2, 1::2, 0], frames[:, 1::2, ::2, 2]
+    palette = np.column_stack([np.full(256, 255), *[range(256)] * 3]).astype("u1")
+    with av.open(path := tmp_path / "raw.avi", "w") as file:
+        stream = file.add_stream("rawvideo", 25, width=80, height=64, pix_fmt=pixel_format)
+        for mosaic in mosaics:
+            samples = (mosaic, palette) if pixel_format == "pal8" else mosaic
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(samples, pixel_format)))
+    assert "--bayer" in cli("stack", path, "--no-restore", "-o", tmp_path / "grey.png").err
+    assert Image.open(tmp_path / "grey.png").mode == "L"
+    assert "warning" not in cli("stack", path, "--no-restore", "--bayer", "GRBG").err
+    still = np.asarray(Image.open(tmp_path / "raw.stacked.png"))
+    assert psnr(still / 255, unsmear.stack(frames, restore=False) / 255) > 35
+    np.testing.assert_array_equal(unsmear.stack(mosaics, restore=False, bayer="grbg"), still)
+    assert "leave out --bayer" in cli("stack", saved(frames, tmp_path / "rgb.ser"), "--bayer", "rggb").err
+
+
+def test_a_still_keeps_its_frames_colour_chunks(frames, tmp_path):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", (100_000).to_bytes(4))
+    chunks.add_text("Comment", "frame 1")
+    for number, frame in enumerate(frames[:3]):
+        Image.fromarray(frame).save(tmp_path / f"{number}.png", pnginfo=chunks)
+    unsmear.stack_file(tmp_path, tmp_path / "a.stacked.png", restore=False)
+    assert Image.open(tmp_path / "a.stacked.png").info == {"gamma": 1}
+
+
+def test_frames_lost_to_a_camera_s_turning_flag_are_explained(cli, frames, tmp_path):
+    for number, frame in enumerate(frames[:4]):
+        (tags := Image.Exif())[Base.Orientation] = 1 if number else 6
+        Image.fromarray(frame).save(tmp_path / f"{number}.png", exif=tags)
+    assert "orientations differ" in cli("stack", tmp_path, "--no-restore", "-o", tmp_path / "a.stacked.png").err
 
 
 def test_colours_on_pages_of_their_own_are_not_taken_for_frames(cli, frames, tmp_path):

@@ -247,6 +247,23 @@ def test_a_planet_that_is_mostly_out_of_view_is_stacked_and_not_the_sensor_s_pat
     assert (still > 0.2).sum() == pytest.approx((scan[0] > 0.2).sum(), rel=0.03)
 
 
+def test_a_target_that_passes_between_the_sampled_frames_is_stacked():
+    pattern = np.random.default_rng(0).normal(0.04, 0.004, (120, 160, 1))
+    views = [planet(40 + 12 * (step - 21), 60) if 21 <= step <= 27 else 0 * pattern for step in range(100)]
+    capture = [(frame + pattern).astype("f") for frame in through_air(views)]
+    with pytest.warns(UserWarning, match="93 dropped"):
+        still = unsmear.stack(capture, restore=False)
+    assert psnr(still, views[24] + 0.04) > psnr(capture[24], views[24] + 0.04)
+
+
+def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():
+    views = [0.08 + share * planet(80, 60) for share in np.linspace(1, 0.45, 16)]
+    still = unsmear.stack(through_air(views, noise=0.004), restore=False)[..., 0]
+    distance = np.hypot(*(np.indices(still.shape) - np.array([60, 80])[:, None, None]))
+    assert still[(distance > 21) & (distance < 26)].mean() == pytest.approx(0.08, abs=0.001)
+    assert still[distance > 50].mean() == pytest.approx(0.08, abs=0.001)
+
+
 def test_a_target_smaller_than_a_thumbnail_s_pixel_is_placed_exactly():
     target, rng = np.zeros((24, 24), "f"), np.random.default_rng(0)
     target[10:13, 2:22] = target[4:20, 3:5] = target[4:20, 19:21] = 200

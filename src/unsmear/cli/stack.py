@@ -38,6 +38,10 @@ def stack(
         bool | None, Option(help="The samples are proportional to light. By default only a SER capture's are.")
     ] = None,
     byte_order: Annotated[Literal["little", "big"] | None, Option(help="Overrule a SER capture's header.")] = None,
+    bayer: Annotated[
+        Literal["rggb", "grbg", "gbrg", "bggr"] | None,
+        Option(case_sensitive=False, help="The pattern of raw colour frames that were saved as grey."),
+    ] = None,
     model: options.Model = None,
     strength: options.Strength = 1.0,
     scale: options.Scale = "auto",
@@ -63,6 +67,7 @@ def stack(
             bits=bits,
             linear=linear,
             byte_order=byte_order,
+            bayer=bayer,
             model=model,
             strength=strength,
             scale=scale,

@@ -23,8 +23,10 @@ from unsmear.media import exif
 from unsmear.media.burst import TAG, Burst, burst_of, open_burst
 from unsmear.media.files import WRITABLE, natural_order
 from unsmear.media.fits import FITS_SUFFIXES, check_fits, write_fits
+from unsmear.media.mosaic import PATTERNS, Pattern
 from unsmear.media.picture import Metadata, Picture, to_samples
 from unsmear.media.pillow import from_image, to_image, with_info
+from unsmear.media.png import COLOUR_CHUNKS
 from unsmear.media.ser import ByteOrder
 from unsmear.media.write import write_picture
 from unsmear.models.tiler import Progress, ignore
@@ -58,6 +60,7 @@ def stack(frames: Any, **settings: Any) -> Any:
         bits: 8 or 16. By default the still is as deep as the frames.
         linear: Whether the samples are proportional to light. By default only a SER capture's are.
         byte_order: "little" or "big", for a SER capture whose header is wrong.
+        bayer: "rggb", "grbg", "gbrg" or "bggr", for a colour sensor's raw frames that were saved as grey.
         model, strength, scale, steps, seed, device: As for `restore`.
 
     Dropped frames, and frames that cannot be read, give a warning.
@@ -88,15 +91,16 @@ def stack(frames: Any, **settings: Any) -> Any:
         if samples.shape[2] == 3 and samples.itemsize > 1:
             raise UsageError("bits must be 8 for PIL's colour images: pass arrays for more")
         image = with_info(to_image(samples), of=first)
-        if first.mode == "CMYK":  # the still is RGB, which a profile of inks does not describe
+        if first.mode == "CMYK" or stacker.bayer:  # the still is RGB, which the frames' profile does not describe
             image.info.pop("icc_profile", None)
         return image
     if isinstance(first, Tensor):
         result = torch.from_numpy(samples).permute(2, 0, 1).to(first.device, None if stacker.bits else first.dtype)
-        return result[0] if first.ndim == 2 else result
+        return result[0] if first.ndim == 2 and len(result) == 1 else result
     if isinstance(first, np.ndarray):
         samples = samples if stacker.bits or first.dtype.kind != "f" else samples.astype(first.dtype)
-        return samples[..., 0] if first.ndim == 2 else samples
+        if first.ndim > 2:
+            return samples
     return samples[..., 0] if samples.shape[2] == 1 else samples
 
 
@@ -135,8 +139,11 @@ def stack_file(
         raise UnsmearError(f"{source}: {cause(error)}") from error
 
     depth = _DEPTHS.get(stacker.bits or 0, np.promote_types(burst.dtype, np.uint16) if fits else burst.dtype)
-    # A frame's own chunks and reading losses describe that file, not the still.
-    metadata = replace(burst.metadata or Metadata(), records=(), losses=())
+    metadata = burst.metadata or Metadata()
+    # A frame's reading losses, and its chunks but for those of colour, describe that file and not the still.
+    metadata = replace(metadata, records=tuple(x for x in metadata.records if x[0] in COLOUR_CHUNKS), losses=())
+    if stacker.bayer:  # a grey profile does not describe colours
+        metadata = replace(metadata, icc=b"")
     if stacker.crop:  # the thumbnail and the maker note's preview would show what was cut off
         metadata = replace(metadata, exif=exif.without_previews(metadata.exif))
     picture = Picture(to_samples(still, depth), None, metadata)
@@ -164,6 +171,7 @@ class _Stacker:
         bits: int | None = None,
         linear: bool | None = None,
         byte_order: ByteOrder | None = None,
+        bayer: Pattern | None = None,
         **restoring: Any,
     ) -> None:
         if not 0 < keep <= 100:
@@ -176,12 +184,15 @@ class _Stacker:
             raise UsageError(f"bits must be 8 or 16, not {bits}")
         if byte_order not in (None, "little", "big"):
             raise UsageError(f"byte_order must be little or big, not {byte_order!r}")
+        if bayer not in (None, *PATTERNS):
+            raise UsageError(f"bayer must be one of {', '.join(PATTERNS)}, not {bayer!r}")
         self.keep, self.crop, self.align, self.bits = keep, crop, align, bits
-        self.linear, self.byte_order = linear, byte_order
+        self.linear, self.byte_order, self.bayer = linear, byte_order, bayer
         inspect.signature(Restorer).bind("turbulence", **restoring)  # a misspelt setting fails even if none is used
         self.restorer = Restorer("turbulence", **restoring) if restore else None
 
     def __call__(self, burst: Burst, progress: Progress) -> tuple[Tensor, Survey, str | None]:
+        burst.bayer = self.bayer
         plan = survey(burst, self.keep, self.crop, lambda share: progress(0.2 * share))
         burst.describe_by(min(plan.corners))
         fused = fuse(burst, plan, lambda share: progress(0.75 * share))

@@ -19,7 +19,7 @@ from unsmear.media.video import DamagedVideo, Frame, Video, open_video
 from unsmear.media.video_output import write_video
 from unsmear.models.tiler import Progress
 from unsmear.restoration.shimmer import shimmers
-from unsmear.restoration.still import Choice, Restorer
+from unsmear.restoration.still import Restorer
 from unsmear.restoration.video import restore_frames
 
 _SAMPLES, _RUN = 4, 3  # the kind and the scale are chosen from this many runs of this many frames
@@ -31,33 +31,32 @@ def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome
         return Outcome(task.source, task.target, task.refusal)
     try:
         video = open_video(task.source)
-        restorer, choice, note = _held(video, restorer) if restorer.strength else (restorer, Choice(None, 1), None)
-        if choice.model is None:
+        restorer, shimmering, note = _held(video, restorer) if restorer.strength else (restorer, False, None)
+        if restorer.choice is None or restorer.choice.model is None:
             losses = _pass_through(video, task)
             progress(1)
         else:
-            defocused = choice.found is not None and choice.found.kind == "focus"  # the same model, but still air
-            shimmering = restorer.kind == "turbulence" or (
-                choice.model.card.get("kind") == "turbulence" and not defocused
-            )
             losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
     except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))
     return Outcome(task.source, task.target, losses=tuple(losses), note=note)
 
 
-def _held(video: Video, restorer: Restorer) -> tuple[Restorer, Choice, str | None]:
-    """One choice for the whole clip, and a line that tells it."""
+def _held(video: Video, restorer: Restorer) -> tuple[Restorer, bool, str | None]:
+    """One choice for the whole clip, whether it has shimmer to still, and a line that tells it."""
     runs = _sample(video) if restorer.model is None or restorer.scale == "auto" else []
     frames = torch.stack([run[0] for run in runs] or [next(video.frames()).image])
     held = restorer.held(frames)
     choice = held.choose(frames)
-    # Mild turbulence leaves single frames sharp, and shows only in how they tremble.
-    if choice.model is None and 2 * sum(len(run) == _RUN and shimmers(run) for run in runs) > len(runs):
-        held = restorer.for_kind("turbulence").held(frames)
-        choice = held.choose(frames)
-        return held, choice, f"found the shimmer of turbulence; restored at scale {choice.scale:g}"
-    return held, choice, choice.note
+    against_air = choice.model is not None and choice.model.card.get("kind") == "turbulence"
+    defocused = against_air and choice.found is not None and choice.found.kind == "focus"
+    if restorer.kind == "turbulence" or (against_air and not defocused):
+        return held, True, choice.note
+    # Mild turbulence leaves single frames sharp or evenly soft, and shows only in how they tremble.
+    if (defocused or not choice.model) and 2 * sum(len(run) == _RUN and shimmers(run) for run in runs) > len(runs):
+        held = held if defocused else restorer.for_kind("turbulence").held(frames)
+        return held, True, f"found the shimmer of turbulence; restored at scale {held.choose(frames).scale:g}"
+    return held, False, choice.note
 
 
 def _sample(video: Video) -> list[list[Tensor]]:

@@ -15,10 +15,11 @@ from unsmear.errors import UnsmearError
 from unsmear.media import convert, exif, tiff
 from unsmear.media.damage import decoding
 from unsmear.media.files import PICTURE_SUFFIXES, find_pictures
+from unsmear.media.mosaic import Pattern, demosaic
 from unsmear.media.picture import Metadata, Picture, check_finite, check_size
 from unsmear.media.read import read_picture
 from unsmear.media.ser import ByteOrder, Ser
-from unsmear.media.video import is_video, open_video
+from unsmear.media.video import Frame, is_video, open_video
 
 TAG = "stacked"  # in a still's default name
 _WIDE_PRIMARIES = (9, 11, 12)  # BT.2020 and the two of P3, in ITU-T H.273
@@ -31,12 +32,14 @@ class Burst:
     length: int  # of a video, its header's word, which may be wrong
     files: Sequence[Path] = ()
     linear: bool = False  # whether the samples are proportional to light
+    bayer: Pattern | None = None  # of frames that are saved as grey
     pixel_aspect: Fraction = Fraction(1)  # width over height, upright
     # What reading has found so far. The dictionaries are ordered sets, since every pass finds the same.
     faults: dict[str, None] = field(default_factory=dict)  # what could not be read
     warnings: dict[str, None] = field(default_factory=dict)
     metadata: Metadata | None = None  # the first frame's
     dtype: np.dtype = field(default_factory=lambda: np.dtype(np.uint8))  # the deepest frame's
+    orientations: set[int] = field(default_factory=set)  # in the frames' EXIF
 
     def read(self, wanted: Collection[int] | None = None) -> Iterator[tuple[int, np.ndarray]]:
         """The number and (H, W, 1 or 3) samples of each wanted frame that can be read, in order."""
@@ -70,7 +73,8 @@ class Burst:
         check_finite(samples)
         self.metadata = self.metadata or picture.metadata
         self.dtype = np.promote_types(self.dtype, samples.dtype)
-        return samples
+        self.orientations.add(picture.metadata.orientation)
+        return demosaic(samples, self.bayer) if self.bayer else samples
 
 
 def burst_of(items: Sequence[Any], load: Callable[[Any], Picture], **facts: Any) -> Burst:
@@ -167,8 +171,11 @@ def _open_video(path: Path) -> Burst:
     if video.colour_tags["color_primaries"] in _WIDE_PRIMARIES:
         video.losses["its HDR or wide-gamut colours were not converted, and will be shown as sRGB"] = None
 
+    def picture(load: Callable[[], Frame]) -> Picture:
+        return Picture.from_tensor(load().image[: 1 if video.has_grey_palette else None], depth)
+
     def loaders() -> Iterator[Loader]:
-        return (partial(lambda load: Picture.from_tensor(load().image, depth), load) for load in video.loaders())
+        return (partial(picture, load) for load in video.loaders())
 
     return Burst(
         loaders, video.frame_count, [path], pixel_aspect=video.upright_aspect or Fraction(1), warnings=video.losses

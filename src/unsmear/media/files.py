@@ -23,7 +23,10 @@ RAW_SUFFIXES = frozenset(
     | {".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"}
 )
 PICTURE_SUFFIXES = frozenset(WRITABLE) | HEIF_SUFFIXES | RAW_SUFFIXES
-UNREAD_SUFFIXES = frozenset({".avif", ".exr", ".gif", ".jp2", ".jxl", ".mpo", ".psd", ".3gp", ".mpg", ".wmv"})
+UNREAD_SUFFIXES = frozenset(
+    {".avif", ".exr", ".fit", ".fits", ".fts", ".gif", ".jp2", ".jxl", ".mpo", ".psd", ".xisf"}
+    | {".3gp", ".flv", ".mod", ".mpeg", ".mpg", ".mxf", ".ser", ".vob", ".wmv"}
+)
 _SYNOLOGY_THUMBNAILS = "@eaDir"
 
 

@@ -16,7 +16,7 @@ from unsmear.media.picture import METRES_PER_INCH, Metadata, Picture, check_sing
 
 _HEADER = 33  # the signature and IHDR
 _XMP = b"XML:com.adobe.xmp\0"
-_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
+COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
 
 
 def read(path: Path) -> Picture:
@@ -39,7 +39,7 @@ def read(path: Path) -> Picture:
             elif name == b"pHYs" and body[8] == 1:
                 across, down = struct.unpack_from(">II", body)
                 metadata = replace(metadata, dpi=(across * METRES_PER_INCH, down * METRES_PER_INCH))
-            elif name in _COLOUR_CHUNKS or name[3:].islower():  # lower case: safe to copy
+            elif name in COLOUR_CHUNKS or name[3:].islower():  # lower case: safe to copy
                 records.append((name, body))
         except (IndexError, zlib.error):  # as in a viewer, the samples do not depend on it
             losses.append(f"its {name.decode()} chunk is damaged and was left out")

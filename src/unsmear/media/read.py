@@ -27,7 +27,9 @@ _OTHERS = {
     rb"GIF8": "a GIF: convert it to PNG, or use `unsmear stack` if it moves",
     rb"....ftypavi[fs]": "an AVIF picture: convert it to PNG or TIFF",
     rb"\xff\x0a|....JXL ": "a JPEG XL picture: convert it to PNG or TIFF",
-    rb"....ftyp(isom|mp4|qt|M4V)|\x1aE\xdf\xa3|RIFF....AVI ": "a video: give it a video's extension, such as .mp4",
+    rb"....ftyp(isom|mp4|qt|M4V|3g)|\x1aE\xdf\xa3|RIFF....AVI ": "a video: give it an extension such as .mp4",
+    rb"\x06\x0e\+4|FLV|\x00\x00\x01\xba|0&\xb2u": "an MXF, FLV, MPEG-PS or WMV video: convert it to MP4 or MKV",
+    rb"SIMPLE  =": "a FITS file: convert it to TIFF",
     rb"": "not a JPEG, PNG, TIFF, WebP, BMP, HEIC or camera RAW picture",
 }
 

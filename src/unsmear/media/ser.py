@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from unsmear.errors import UnsmearError
+from unsmear.media.mosaic import demosaic
 from unsmear.media.picture import check_size, peak
 
 ByteOrder = Literal["little", "big"]
@@ -15,14 +16,8 @@ ByteOrder = Literal["little", "big"]
 _HEADER = 178
 _TIMESTAMP = 8
 _MONO, _RGB, _BGR = 0, 100, 101
-_RGGB, _GRBG, _GBRG, _BGGR = (
-    cv2.COLOR_BayerRGGB2RGB,
-    cv2.COLOR_BayerGRBG2RGB,
-    cv2.COLOR_BayerGBRG2RGB,
-    cv2.COLOR_BayerBGGR2RGB,
-)
-_BAYER = {8: _RGGB, 9: _GRBG, 10: _GBRG, 11: _BGGR}
-_COMPLEMENTARY = {16: _RGGB, 17: _GRBG, 18: _GBRG, 19: _BGGR}  # cyan, yellow and magenta in place of R, G and B
+_BAYER = {8: "rggb", 9: "grbg", 10: "gbrg", 11: "bggr"}
+_COMPLEMENTARY = {8 + code: pattern for code, pattern in _BAYER.items()}  # cyan, yellow and magenta for R, G and B
 _FROM_CYAN_YELLOW_MAGENTA = np.array([[-1, 1, 1], [1, 1, -1], [1, -1, 1]], np.float32)
 _SAMPLED_FRAMES = 32
 
@@ -74,9 +69,9 @@ class Ser:
         if 2**self._bits - 1 < white:
             samples = np.rint(samples * np.float32(white / (2**self._bits - 1))).clip(0, white).astype(samples.dtype)
         if self._colour in _BAYER:
-            return cv2.cvtColor(samples, _BAYER[self._colour])
+            return demosaic(samples, _BAYER[self._colour])
         if self._colour in _COMPLEMENTARY:
-            return cv2.transform(cv2.cvtColor(samples, _COMPLEMENTARY[self._colour]), _FROM_CYAN_YELLOW_MAGENTA)
+            return cv2.transform(demosaic(samples, _COMPLEMENTARY[self._colour]), _FROM_CYAN_YELLOW_MAGENTA)
         return samples[..., ::-1] if self._colour == _BGR else samples
 
     def _stored(self, index: int) -> np.ndarray:

@@ -63,6 +63,7 @@ class Video:
     pixel_format: str
     bits: int
     channels: int
+    has_grey_palette: bool  # as capture programs save a mono camera's AVI
     lossless: bool
     colour_tags: dict[str, int]
     pixel_aspect: Fraction | None
@@ -139,6 +140,7 @@ def open_video(path: Path) -> Video:
             pixel_format=first.format.name,
             bits=bits(first.format),
             channels=1 if is_grey(first.format) else 3,
+            has_grey_palette=first.format.has_palette and not np.ptp(first.to_ndarray()[1][:, 1:], 1).any(),
             lossless=codec.name == "rawvideo" or (codec.lossless and not codec.lossy),
             colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
             pixel_aspect=stream.sample_aspect_ratio or None,

@@ -93,7 +93,8 @@ def _placed(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A frame's view of the still at the common brightness, its guide, and where it has real pixels."""
     window = to_float(cut(frame, plan.corners[index], plan.shape))
-    window *= 1 / plan.gains[index]
+    window *= plan.levels[index][0]
+    window += plan.levels[index][1]
     guide, cover = guide_of(window), coverage(frame.shape, plan.corners[index], plan.shape)
     if plan.clear is not None:
         cover = np.minimum(cover, cut(plan.clear, plan.corners[index] // STEP, cover.shape))

@@ -9,6 +9,7 @@ import numpy as np
 from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 _SIDE = 128  # a thumbnail has at most this many pixels, squared
+_EVEN = 0.01  # the variance of light, over its mean squared, that tells gain from offset only by half
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Match:
     shift: np.ndarray  # (x, y) in the frames' pixels: what one has at p, the other has at p + shift
     likeness: float  # the correlation of their structure where they overlap, from -1 to 1
     shown: float  # the share of the first one's structure that the other has in view
-    gain: float  # how much brighter the other is
+    gain: float  # the other's light is about gain × this one's + offset
+    offset: float
 
 
 class Thumbnail:
@@ -51,12 +53,17 @@ class Thumbnail:
         theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
         shared = self.clear[ours] * other.clear[theirs]
         own, found, light = self.structure[ours] * shared, other.structure[theirs] * shared, self.light[ours] * shared
-        in_view = _dot(own, own)
+        in_view, brighter = _dot(own, own), other.light[theirs]
+        # A cloud dims a planet and not the sensor's black level. Where the light is even, all is put down to gain.
+        means = np.array([_dot(shared, light), _dot(shared, brighter)]) / (_dot(shared, shared) * (1 + _EVEN))
+        varying = light - shared * np.float32(means[0])
+        gain = _dot(varying, brighter) / _dot(varying, light)
         return Match(
             shift,
             likeness=_dot(own, found) / np.sqrt(in_view * _dot(found, found)),
             shown=in_view / self._energy,
-            gain=_dot(light, other.light[theirs]) / _dot(light, light),
+            gain=gain,
+            offset=means[1] - gain * means[0],
         )
 
     def is_isolated(self) -> bool:

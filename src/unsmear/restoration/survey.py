@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,25 +10,27 @@ import numpy as np
 
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.burst import Burst
+from unsmear.media.mosaic import looks_like_a_mosaic
 from unsmear.models.tiler import Progress
 from unsmear.restoration.arrays import overlap, smooth
 from unsmear.restoration.drift import Match, Thumbnail
 from unsmear.restoration.fixtures import Sample, areas, find_fixtures
 from unsmear.restoration.overlay import finest_detail
 from unsmear.restoration.registration import STEP, coverage_around, cut, detail, guide_of
-from unsmear.restoration.targets import SmallTarget, showing_a_target
+from unsmear.restoration.targets import SmallTarget, passing_targets, showing_a_target
 
 Crop = tuple[int, int, int, int]  # x, y, width, height
 
 _SAMPLE = 11  # frames from which the typical one is chosen
 _REFERENCE = 8
+_FLASH = 3  # frames; what shows in no more is not the subject
 
 
 @dataclass(frozen=True)
 class Survey:
     corners: dict[int, np.ndarray]  # for each frame to stack, the (x, y) in it of the still's top left pixel
     rounding: np.ndarray  # how far whole-pixel corners moved the still, on average
-    gains: dict[int, float]  # a frame's brightness, over the mean of theirs
+    levels: dict[int, tuple[float, float]]  # a factor, then a term, that bring a frame to the mean brightness
     shape: tuple[int, int]  # the still's
     sharpest: list[int]  # the few frames that make the reference, best first
     dropped: Counter[str]
@@ -36,10 +39,14 @@ class Survey:
 
 def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> Survey:
     """Look at every frame once, and keep a few numbers about each."""
-    frame, typical, usual_likeness, fixtures = _typical(burst)
+    frame, typical, usual_likeness, fixtures = _typical(burst, range(burst.length))
+    if len(passing := passing_targets(typical, burst.read())) > _FLASH:
+        frame, typical, usual_likeness, fixtures = _typical(burst, passing)
     clear = None if fixtures is None else coverage_around(fixtures)
     if usual_likeness < 0.4:
         burst.warnings["its frames have little in common, so the still may be a smear"] = None
+    if looks_like_a_mosaic(frame):
+        burst.warnings["it looks like a colour sensor's raw mosaic: for a still in colour, give --bayer"] = None
     height, width = frame.shape[:2]
     x, y, *size = crop or (0, 0, width, height)
     if x + size[0] > width or y + size[1] > height:
@@ -81,18 +88,22 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         matches[index] = match
     if origin is None:
         raise UnsmearError("its frames are all blank")
+    if dropped and len(burst.orientations) > 1:
+        burst.warnings["its frames' EXIF orientations differ: if the camera did not turn, give them all one"] = None
 
     ranked = heapq.nlargest(max(1, round(len(matches) * keep / 100)), sharpness, key=sharpness.__getitem__)
     dropped["less sharp"] = len(matches) - len(ranked)
     if not crop:  # the middle of the drift is where most frames overlap
         origin = -np.mean([matches[index].shift for index in ranked], 0)
-    brightness = np.mean([matches[index].gain for index in ranked])
+    gains, offsets = np.array([(matches[index].gain, matches[index].offset) for index in ranked]).T
+    factors = gains.mean() / gains
+    levels = zip(factors.tolist(), (offsets.mean() - factors * offsets).tolist(), strict=True)
     exact = np.array([origin + matches[index].shift for index in ranked])
     corners = np.rint(exact).astype(int)
     return Survey(
         corners=dict(zip(ranked, corners, strict=True)),
         rounding=(corners - exact).mean(0).astype(np.float32),
-        gains={index: float(matches[index].gain / brightness) for index in ranked},
+        levels=dict(zip(ranked, levels, strict=True)),
         shape=shape,
         sharpest=ranked[:_REFERENCE],
         dropped=+dropped,
@@ -100,9 +111,9 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
     )
 
 
-def _typical(burst: Burst) -> tuple[np.ndarray, Thumbnail, float, np.ndarray | None]:
+def _typical(burst: Burst, among: Sequence[int]) -> tuple[np.ndarray, Thumbnail, float, np.ndarray | None]:
     """The sampled frame that is most like the others, how like it they usually are, and the frames' fixtures."""
-    sampled = set(np.linspace(0, burst.length - 1, _SAMPLE).round().astype(int).tolist())
+    sampled = {among[round(at)] for at in np.linspace(0, len(among) - 1, _SAMPLE).tolist()} if among else {0}
     shapes, samples = {}, {}
     for index, frame in burst.read(sampled):
         shapes[index], samples[index] = frame.shape, Sample(Thumbnail(frame), finest_detail(frame))

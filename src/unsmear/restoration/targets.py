@@ -1,5 +1,6 @@
 """A target alone in the sky, which may leave the view, or be too small for a thumbnail to place."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,6 +13,7 @@ from unsmear.restoration.registration import STEP, cut
 
 _ABOVE_THE_SKY = 4  # in contrast
 _NOISE = 1  # the finest detail over the rest: 2.2 for white noise, 1.3 for a sensor's columns, about 0.5 for a scene
+_FEATURE = 6  # standard deviations, which noise does not reach and a star does
 _COARSE = 8  # frame pixels to a thumbnail's; below it, the flow absorbs what a thumbnail gets wrong
 _SMALL = 8  # thumbnail pixels
 
@@ -25,6 +27,14 @@ def showing_a_target(thumbnails: dict[int, Thumbnail]) -> dict[int, Thumbnail]:
     sky = np.median([each.contrast for each in others])
     plain = {index: each for index, each in targets.items() if each.contrast > _ABOVE_THE_SKY * sky}
     return plain if len(plain) > max(1, len(targets) / 2) else {}
+
+
+def passing_targets(typical: Thumbnail, frames: Iterable[tuple[int, np.ndarray]]) -> list[int]:
+    """The frames with a target in view. They are searched only if the typical one shows nothing but grain."""
+    if _graininess(typical) < _NOISE or np.abs(typical.structure).max() > _FEATURE * typical.contrast:
+        return []
+    thumbnails = ((index, Thumbnail(frame)) for index, frame in frames)
+    return [i for i, each in thumbnails if each.contrast > _ABOVE_THE_SKY * typical.contrast and each.is_isolated()]
 
 
 def _graininess(thumbnail: Thumbnail) -> float:
