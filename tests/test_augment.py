@@ -183,3 +183,13 @@ def test_labels_follow_their_own_picture_however_many_there_are():
     assert torch.equal(torch.stack([target["mask"] for target in unlike], 1), expected.expand(2, -1, -1, -1))
     targets = moved([{"kind": one, "instance": one.clone()}] * 2)
     assert torch.equal(torch.stack([target["instance"] for target in targets]), expected)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(RandomMotionBlur, "length"), (RandomTurbulence, "d_over_r0")])
+def test_a_setting_can_be_changed_between_calls(kind, name):
+    image, changed, results = torch.rand(3, 48, 48), kind((1, 1)), []
+    setattr(changed, name, (6, 8))
+    for transform in changed, kind((6, 8)):
+        torch.manual_seed(0)
+        results.append(transform(image))
+    assert torch.equal(*results)

@@ -149,6 +149,9 @@ class RandomMotionBlur(_RandomDegradation):
         )
 
     def _draw(self, seeds: list[int], height: int, width: int) -> _Columns:
+        settings = {name: getattr(self, name) for name in ("length", "shaky", "turning", "zooming", "parallax")}
+        if any(value is not getattr(self._distribution, name) for name, value in settings.items()):  # a curriculum
+            self._distribution = replace(self._distribution, **settings)
         return self._distribution.draw(seeds, height, width).settings(len(seeds))
 
     def _degrade(self, images: Tensor, drawn: _Columns) -> Tensor:
@@ -172,21 +175,22 @@ class RandomTurbulence(_RandomDegradation):
         super().__init__(p)
         require_range("d_over_r0", d_over_r0, 0, MAX_D_OVER_R0)
         self.d_over_r0 = d_over_r0
-        self._strongest = Turbulence(d_over_r0[1], **optics)
+        self._optics = Turbulence(d_over_r0[1], **optics)
 
     def _draw(self, seeds: list[int], height: int, width: int) -> _Columns:
         return {"d_over_r0": Dice(seeds, "strength").uniform(*self.d_over_r0)}
 
     def _degrade(self, images: Tensor, drawn: _Columns) -> Tensor:
         rngs = generators(drawn["seed"].tolist(), len(images), "turbulence")
-        return self._strongest.photograph(images, Air.draw(rngs, drawn["d_over_r0"].to(images.device)))
+        strongest = replace(self._optics, d_over_r0=self.d_over_r0[1])
+        return strongest.photograph(images, Air.draw(rngs, drawn["d_over_r0"].to(images.device)))
 
     def _follow(self, label: Any, params: dict[str, Any]) -> Any:
         if not label.numel():
             return label
         drawn = _some(params["drawn"], _owners(label, params))
         canvas = torch.empty((), device=label.device).expand(len(drawn["seed"]), 1, *params["size"])
-        unit = replace(self._strongest, d_over_r0=1).displacement(canvas, drawn["seed"].tolist())
+        unit = replace(self._optics, d_over_r0=1).displacement(canvas, drawn["seed"].tolist())
         tilt = unit * spread(drawn["applied"] * drawn["d_over_r0"] ** (5 / 6), unit)
         values = label.as_subclass(Tensor)
         if isinstance(label, Mask):

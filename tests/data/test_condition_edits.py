@@ -77,3 +77,11 @@ def test_random_fields_follow_their_seed_and_vary_smoothly():
 
 def test_camera_motion_stops_at_the_longest_streak():
     assert edit_field(uniform(1995, 0), "camera=20:0").magnitude.max().item() == pytest.approx(2000, abs=3)
+
+
+@pytest.mark.parametrize("edit", ["m10", "m60,rotate"])
+def test_a_field_s_edit_does_not_depend_on_the_rest_of_its_batch(edit):
+    batch = MotionField(torch.stack([uniform(4, 0).planes, uniform(45, 0).planes, uniform(4, 0).planes]))
+    first, _, third = edit_field(batch, edit, 3).planes
+    assert_close(first, edit_field(uniform(4, 0), edit, 3).planes)
+    assert not torch.allclose(first, third)

@@ -1,5 +1,6 @@
 import xml.etree.ElementTree as ET
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -71,6 +72,31 @@ def test_exposures_can_follow_a_published_set(gopro_all, frames, tmp_path):
     unsmear.make_conditions(gopro_all, tmp_path / "out", like=tmp_path / "large")
     assert names(tmp_path / "out/conditions") == ["train/GOPR0001_03_00/000041.npy"]
     assert np.array_equal(Image.open(tmp_path / "out/sharp/train/GOPR0001_03_00/000041.png"), frames[3])
+
+
+def test_exposures_that_are_not_the_set_s_are_told(gopro_all, frames, tmp_path):
+    save(frames[3], tmp_path / "large/GOPR0001_03_00/sharp/1.png")
+    save(np.mean(frames, 0).round().astype("u1"), tmp_path / "large/GOPR0001_03_00/blur/1.png")
+    for count in (3, 7):
+        [made] = unsmear.make_conditions(gopro_all, tmp_path / f"{count}", like=tmp_path / "large", frames=count)
+        assert ["check --frames" in loss for loss in made.losses] == [True] * (count == 3)
+    (tmp_path / "large/GOPR0001_03_00").rename(tmp_path / "large/other")
+    [failed] = unsmear.make_conditions(gopro_all, tmp_path / "out", like=tmp_path / "large")
+    assert "no clip called GOPR0001_03_00" in failed.error
+
+
+def test_frames_that_lie_far_apart_are_told(photo, tmp_path):
+    for number in range(3):
+        save(photo[100:292, 100 + 24 * number : 356 + 24 * number], tmp_path / f"clip/{number}.png")
+    [made] = unsmear.make_conditions(tmp_path / "clip", tmp_path / "out", frames=3, refine=False)
+    assert "successive frames?" in made.losses[0]
+
+
+def test_the_pairs_of_every_split_get_a_condition(frames, tmp_path):
+    for split, side in product(["train", "val", "test"], ["blur", "sharp"]):
+        save(frames[0], tmp_path / f"set/{split}/{side}/a.png")
+    unsmear.make_conditions(tmp_path / "set", tmp_path / "out", random=True)
+    assert names(tmp_path / "out") == ["test/a.npy", "train/a.npy", "val/a.npy"]
 
 
 def test_a_video_gives_the_whole_streak(frames, tmp_path):

@@ -6,7 +6,8 @@ import pytest
 import torch
 from PIL import Image
 
-from unsmear import MotionField, load, reblur
+from unsmear import MotionField, UsageError, load, reblur, simulate_files
+from unsmear.data.random_motion import MotionDistribution
 from unsmear.models.weights import save
 
 
@@ -76,6 +77,23 @@ def test_simulate_draws_the_blur_with_a_model(cli, gopro, tmp_path):
     assert same(tmp_path / "b.png", reblur(read(source), field(9, 0), seed=3, steps=2))
     assert cli(*words, "-o", tmp_path / "random.png").code == 0
     assert "shake cannot" in cli(*words, "-o", tmp_path / "c.png", "--shake", 9).err
+
+
+def test_a_model_draws_the_blur_of_the_distribution_that_is_given(gopro, tmp_path):
+    source, changes = gopro / "train/clip/sharp/1.png", []
+    for length in (1, 20):
+        simulate_files(
+            source, target := tmp_path / f"{length}.png", MotionDistribution((length, length)), model="reblur"
+        )
+        changes.append((read(target) - read(source)).abs().mean())
+    assert changes[1] > 3 * changes[0]
+    with pytest.raises(UsageError, match="degradation must be"):
+        simulate_files(source, tmp_path / "other.png", "motion")
+
+
+def test_conditions_that_count_in_147ths_are_refused(cli, gopro, tmp_path):
+    field(21 / 147, 0).save(tmp_path / "condition/00001/00001.npy")
+    assert "by 147" in cli("pairs", gopro, "-o", tmp_path / "out", "--conditions", tmp_path / "condition").err
 
 
 def test_borrowing_is_told_and_other_conditions_cannot_resume_a_set(cli, gopro, tmp_path):

@@ -504,6 +504,8 @@ def _two_frames(path, picture):
         *[(f"a.{suffix}", _two_frames, "2 pictures") for suffix in ("png", "tif", "webp")],
         ("a.jpg", lambda path, _: path.touch(), "empty"),
         ("a.jpg", lambda path, _: path.write_text("<html>Not found</html>"), "not a JPEG"),
+        ("a.mpg", lambda path, _: path.write_bytes(b"\0\0\1\xba" + bytes(99)), "convert it to MP4"),
+        ("a.fits", lambda path, _: path.write_text("SIMPLE  =  T"), "a FITS file"),
         ("a.nef", lambda path, _: path.write_text("nothing that a camera wrote"), "damaged"),
         ("a.tif", lambda path, _: tifffile.imwrite(path, np.full((8, 8), np.nan, np.float32)), "NaN"),
         ("a.tif", lambda path, _: tifffile.imwrite(path, np.zeros((8, 8), np.int32)), "int32"),

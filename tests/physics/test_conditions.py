@@ -57,3 +57,13 @@ def test_accumulated_frames_equal_an_exposure_of_as_many_instants(sharp, linear)
     field = MotionField.from_displacement(torch.tensor([10.0, 0]).view(2, 1, 1).expand(2, *sharp.shape[2:]))
     exposed = MotionBlur(field=field, frames=5, linear=linear)(frames[2])
     assert_close(accumulated_blur(frames, linear)[..., 12:-12], exposed[..., 12:-12], atol=1e-4, rtol=0)
+
+
+def test_fitting_takes_a_stored_start_and_runs_in_inference_mode(patch):
+    with torch.inference_mode():
+        sharp = torch.tensor(patch).permute(2, 0, 1)[None] / 255
+        start = MotionField.from_displacement(torch.tensor([5.0, 0]).view(2, 1, 1).expand(2, *sharp.shape[2:]))
+        fitted = fit_field(sharp, MotionBlur(length=6, linear=False)(sharp), start)
+    assert fitted.magnitude.median() == pytest.approx(6, abs=0.4)
+    with pytest.raises(UsageError, match="start has shape"):
+        fit_field(sharp[..., :-1], sharp[..., :-1], start)

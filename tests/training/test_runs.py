@@ -307,6 +307,12 @@ def test_bad_data_is_named_before_training_starts(pairs, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_floats_that_count_to_255_are_not_learned_as_white(tmp_path):
+    Image.fromarray(np.full((40, 40), 200, np.float32)).save(tmp_path / "counts.tif")
+    with pytest.raises(unsmear.UnsmearError, match=r"counts\.tif: its floats reach 200"):
+        Crops(0).read(tmp_path / "counts.tif")
+
+
 def test_data_that_does_not_fit_in_memory_is_read_again(pictures, tmp_path):
     shutil.copy(pictures / "cup.jpg", path := tmp_path / "cup.jpg")
     held, streamed = Crops(10**6), Crops(1000)

@@ -14,7 +14,7 @@ from torch import Tensor
 from unsmear.errors import UsageError
 from unsmear.models.reblurrers import FULL_MAGNITUDE
 from unsmear.physics.motion_field import LONGEST, MotionField
-from unsmear.physics.seeds import derive
+from unsmear.physics.seeds import derive, seeds_for
 
 Range = tuple[float, float]
 Step = Callable[[MotionField, np.random.Generator], MotionField]
@@ -94,8 +94,11 @@ def with_magnitudes(field: MotionField, preset: MagnitudePreset, rng: np.random.
 def edit_field(field: MotionField, edit: str, seed: int = 0, turn: int = 0) -> MotionField:
     """Apply edits such as "m10,rotate=30" in order. Where a value is left out, it is drawn from `seed`.
 
-    "paper" is "m10,rotate" where `turn` is even and "orient" where it is odd.
+    "paper" is "m10,rotate" where `turn` is even and "orient" where it is odd. Each field of a batch is edited alone.
     """
+    if field.planes.ndim == 4 and len(field.planes) > 1:
+        each = zip(field.planes, seeds_for(seed, len(field.planes)), strict=True)
+        return MotionField(torch.stack([edit_field(MotionField(one), edit, own, turn).planes for one, own in each]))
     rng = np.random.default_rng(derive(seed, "edit"))
     for step in parse_edits(edit, turn):
         field = step(field, rng)

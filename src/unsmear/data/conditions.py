@@ -1,6 +1,7 @@
 """Where blur conditions come from when they are not measured: folders of them, and chance."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -10,11 +11,13 @@ from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.sample import Dice
 from unsmear.errors import UsageError
 from unsmear.media.files import find_pictures
+from unsmear.models.reblurrers import FULL_MAGNITUDE
 from unsmear.physics.filters import wave_pattern
 from unsmear.physics.motion_field import MotionField
 
 FOLDER = "conditions"  # beside blur/ and sharp/
 KEEP_APART = f"move each set's conditions into its own folder of pairs, as {FOLDER}/"
+_SAMPLED = 32
 _MOVEMENTS = MotionDistribution(length=(3, 56), shaky=0)  # a field holds straight streaks only
 
 
@@ -25,10 +28,24 @@ def find_conditions(folders: Iterable[Path]) -> dict[str, Path]:
         if not folder.is_dir():
             raise UsageError(f"{folder}: not a folder")
         root = folder / FOLDER if (folder / FOLDER).is_dir() else folder
-        for path in find_pictures(root, {".npy"}):
+        for path in (paths := find_pictures(root, {".npy"})):
             if (first := found.setdefault(path.relative_to(root).as_posix(), path)) != path:
                 raise UsageError(f"{first} and {path} share a name: {KEEP_APART}")
+        _refuse_normalised(root, paths)
     return found
+
+
+def _refuse_normalised(folder: Path, paths: list[Path]) -> None:
+    longest = 0.0
+    for path in paths[:: len(paths) // _SAMPLED + 1]:
+        with suppress(UsageError):  # named when it is used
+            if (longest := max(longest, MotionField.load(path).magnitude.max().item())) > 1:
+                return
+    if longest:
+        raise UsageError(
+            f"no streak in {folder} is longer than 1 px: if these are the conditions of ID-Blau's generated set, "
+            f"multiply their third plane by {FULL_MAGNITUDE:g}"
+        )
 
 
 def condition_name(picture: str) -> str:

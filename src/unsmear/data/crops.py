@@ -9,6 +9,7 @@ import numpy as np
 from unsmear.data.layouts import Pair
 from unsmear.errors import UnsmearError
 from unsmear.media import convert
+from unsmear.media.picture import check_unit_range
 from unsmear.media.read import read_picture
 
 _DULL = 0.04  # a crop whose green deviates less than this is redrawn: it teaches little
@@ -46,9 +47,11 @@ class Crops:
         if path in self._cache:
             return self._cache[path]
         try:
-            picture = convert.on_white(convert.with_straight_alpha(convert.without_inks(read_picture(path))))
+            picture = convert.without_inks(read_picture(path))
+            check_unit_range(picture.pixels)
         except UnsmearError as error:
             raise UnsmearError(f"{path}: {error}") from error
+        picture = convert.on_white(convert.with_straight_alpha(picture))
         pixels = (convert.with_depth(picture, np.uint16) if picture.pixels.dtype.kind == "f" else picture).pixels
         pixels = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
         if pixels.nbytes <= self._room:  # pictures are drawn evenly, so evicting one for another would gain nothing

@@ -12,12 +12,12 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.media.files import find_pictures
 
-Split = Literal["train", "test"]
+Split = Literal["train", "val", "test"]
 MANIFEST = "manifest.jsonl"
 SIDES = ("blur", "sharp")  # the folders of the pairs that unsmear writes
 
@@ -78,20 +78,18 @@ def find_pairs(folder: Path, split: Split) -> Contents:
     every test and validation folder. "test" leaves out training folders, and uses validation folders only where
     there are no test pairs, as in REDS. Partners may differ in extension. No picture is opened.
     """
-    if split not in ("train", "test"):
-        raise UsageError(f"split must be train or test, got {split!r}")
+    if split not in get_args(Split):
+        raise UsageError(f"split must be train, val or test, got {split!r}")
     if not folder.is_dir():
         raise UsageError(f"{folder}: not a folder")
     paths = find_pictures(folder)
     if realblur := _realblur_folder(folder, paths):
-        return _read_realblur(realblur, split)
+        return Contents([], [], [], 0) if split == "val" else _read_realblur(realblur, split)
 
     files = [file for path in paths if (file := _classify(path, folder))]
     matches = _match(files)
-    if split == "train":
-        wanted = {None, "train"}
-    else:
-        wanted = {None, "test" if any(blur.split == "test" for blur, _ in matches) else "val"}
+    untested = split == "test" and not any(blur.split == "test" for blur, _ in matches)
+    wanted = {None, "val" if untested else split}
     pairs = [Pair(blur.path, sharp.path, blur.name, _scene(sharp)) for blur, sharp in matches if blur.split in wanted]
     matched = {file.path for match in matches for file in match}
     alone = [file for file in files if file.path not in matched and file.split in wanted]

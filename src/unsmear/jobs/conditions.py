@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import torch
 
 from unsmear.data.conditions import condition_name, random_field
-from unsmear.data.layouts import Pair, find_pairs
+from unsmear.data.layouts import Pair, Split, find_pairs
 from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.jobs.batch import Outcome
 from unsmear.jobs.exposures import Exposer, choose_flow, read_image
@@ -81,12 +82,12 @@ def make_conditions(
 
 
 def _all_pairs(folder: Path) -> list[Pair]:
-    train, test = find_pairs(folder, "train"), find_pairs(folder, "test")
-    if unmatched := train.unmatched + test.unmatched:
+    train, val, test = (find_pairs(folder, split) for split in get_args(Split))
+    if unmatched := train.unmatched + val.unmatched + test.unmatched:
         raise UnsmearError(f"{len(set(unmatched))} files have no single partner, such as {unmatched[0]}")
     # RealBlur's names do not tell their split, and `pairs` must not borrow a test condition.
     held_out = [replace(pair, name=f"test/{pair.name}") for pair in test.pairs] if test.realblur else test.pairs
-    return list(dict.fromkeys(train.pairs + held_out))
+    return list(dict.fromkeys(train.pairs + val.pairs + held_out))
 
 
 def _picture_names(source: Path) -> dict[str, Path]:

@@ -15,14 +15,12 @@ from unsmear.errors import UnsmearError, UsageError, cause
 from unsmear.evaluation.protocols import PROTOCOLS, Scorer, Scores
 from unsmear.jobs.failures import FAILURES
 from unsmear.media.files import find_pictures
-from unsmear.media.picture import Picture
+from unsmear.media.picture import Picture, check_unit_range
 from unsmear.media.read import read_picture
 from unsmear.models.devices import choose_device
 from unsmear.models.model import Model
 from unsmear.models.tiler import Progress, ignore
 from unsmear.restoration.still import Restorer
-
-_MOST_OVERSHOOT = 4  # a network's floats pass white a little, and are clipped; counts go far beyond
 
 
 @dataclass(frozen=True)
@@ -181,7 +179,10 @@ def _find_test_pairs(folder: Path) -> Contents:
     if contents.pairs or contents.unmatched:
         return contents
     if contents.held_out and not contents.sharp:
-        raise UsageError(f"{folder} has no test pairs: to score another split, name that split's own folder")
+        raise UsageError(
+            f"{folder} has no test pairs: to score another split, name that split's own folder, "
+            "or one with links to its two halves as blur and sharp"
+        )
     raise UsageError(f"{folder} has no pairs: expected blur/ and sharp/ with matching names, or a public data set")
 
 
@@ -190,13 +191,12 @@ def _read(path: Path, role: str, like: Picture | None = None) -> Picture:
     subject = f"its {role} picture {path}: " if like else ""
     try:
         picture = read_picture(path)
+        check_unit_range(picture.pixels)
     except UnsmearError as error:
         raise UnsmearError(f"{subject}{error}") from error
     height, width, channels = picture.pixels.shape
     if channels == 4:
         raise UnsmearError(f"{subject}it is CMYK; only grey and RGB pictures can be scored")
-    if picture.pixels.dtype.kind == "f" and (reach := float(picture.tensor().abs().max())) > _MOST_OVERSHOOT:
-        raise UnsmearError(f"{subject}its floats reach {reach:.3g}, and scores need them from 0 to 1")
     if like and like.pixels.shape[:2] != (height, width):
         raise UnsmearError(f"{subject}it is {width}×{height}, not {like.pixels.shape[1]}×{like.pixels.shape[0]}")
     return picture

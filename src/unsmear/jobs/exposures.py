@@ -19,7 +19,7 @@ from unsmear.jobs.failures import FAILURES
 from unsmear.jobs.plan import kept_message, require_apart, require_writable
 from unsmear.media import convert
 from unsmear.media.files import find_pictures
-from unsmear.media.picture import Picture
+from unsmear.media.picture import Picture, check_unit_range
 from unsmear.media.read import read_picture
 from unsmear.media.video import VIDEO_SUFFIXES, is_video, open_video
 from unsmear.media.write import write_picture
@@ -28,9 +28,14 @@ from unsmear.models.tiler import Progress
 from unsmear.physics.accumulation import Flow, accumulated_blur, accumulated_field
 from unsmear.physics.fitting import fit_field
 from unsmear.physics.flow import optical_flow
+from unsmear.physics.motion_field import MotionField
 
 _GOPRO_CLIP = re.compile(r"GOPR\d{4}_(?P<frames>\d\d)_\d\d")
 _FRAMES = 7
+_WIDEST_STEP = 12  # pixels from frame to frame, over half of the picture
+_SAME_BLUR = 4  # levels, root mean square; it allows for a JPEG
+
+_Exposure = tuple[Pair | None, str, list[Tensor]]  # the pair that it is to be like, its name and its frames
 
 
 def read_image(path: Path) -> Tensor:
@@ -40,9 +45,11 @@ def read_image(path: Path) -> Tensor:
 
 def _read(path: Path) -> Picture:
     try:
-        return convert.without_inks(read_picture(path))
+        picture = convert.without_inks(read_picture(path))
+        check_unit_range(picture.pixels)
     except UnsmearError as error:
         raise UnsmearError(f"{path.name}: {error}") from error
+    return picture
 
 
 def choose_flow(flow: str | Path, device: torch.device) -> Flow:
@@ -126,30 +133,32 @@ class Exposer:
         count, found = self.frames or (int(gopro["frames"]) if gopro else _FRAMES), False
         try:
             depth = clip.depth()
-            for name, window in self._windows(clip, count, depth, progress):
+            for pair, name, window in self._windows(clip, count, depth, progress):
                 found = True
-                yield self._write(clip, f"{clip.name}/{name}.png", window, depth)
+                yield self._write(clip, f"{clip.name}/{name}.png", window, depth, pair)
             if not found:
                 wanted = f"run of {count} frames" if self.like is None else "frame that is a sharp picture of the pairs"
                 raise UnsmearError(f"it has no {wanted}")
         except FAILURES as error:
             yield Outcome(clip.path, self.output, cause(error))
 
-    def _windows(self, clip: _Clip, count: int, depth: type, progress: Progress) -> Iterator[tuple[str, list[Tensor]]]:
+    def _windows(self, clip: _Clip, count: int, depth: type, progress: Progress) -> Iterator[_Exposure]:
         """Runs of frames, end to end; or, to be like a data set, around each of its sharp pictures."""
         own = [pair for pair in self.like or [] if pair.scene in (clip.name, Path(clip.name).name)]
-        names = {_digest(read_image(pair.sharp), depth): pair.blur.stem for pair in own}
+        if self.like is not None and not own:
+            raise UnsmearError(f"the set has no clip called {Path(clip.name).name}: give its folder the same name")
+        pairs = {_digest(read_image(pair.sharp), depth): pair for pair in own}
         window: deque[Tensor] = deque(maxlen=count)
         for number, frame in enumerate(clip.frames(progress), 1):
             if window and frame.shape != window[0].shape:
                 raise UnsmearError(f"frame {number} differs in size from the one before, so this is not one clip")
             window.append(frame)
             if self.like is None and number % count == 0:
-                yield f"{number // count:06d}", list(window)
-            elif names and number >= count and (name := names.pop(_digest(window[count // 2], depth), None)):
-                yield name, list(window)
+                yield None, f"{number // count:06d}", list(window)
+            elif pairs and number >= count and (pair := pairs.pop(_digest(window[count // 2], depth), None)):
+                yield pair, pair.blur.stem, list(window)
 
-    def _write(self, clip: _Clip, name: str, window: list[Tensor], depth: type) -> Outcome:
+    def _write(self, clip: _Clip, name: str, window: list[Tensor], depth: type, like: Pair | None) -> Outcome:
         pictures = [self.output / side / name for side in SIDES]
         target = self.output / FOLDER / condition_name(name)
         if target.exists() and not self.overwrite:
@@ -168,7 +177,16 @@ class Exposer:
         for path, picture in zip(pictures, made, strict=True):
             write_picture(picture, path)
         field.save(target)
-        return Outcome(clip.path, target)
+        return Outcome(clip.path, target, losses=tuple(_doubts(made[0], field, len(window), like)))
+
+
+def _doubts(blurred: Picture, field: MotionField, count: int, like: Pair | None) -> Iterator[str]:
+    if (step := float(field.magnitude.median()) / count) > _WIDEST_STEP:
+        yield f"its frames lie about {step:.0f} px apart, so the blur shows copies: are they successive frames?"
+    if like and (theirs := read_image(like.blur)).shape == (ours := blurred.tensor()).shape:
+        levels = 255 * float((theirs - ours).square().mean().sqrt())
+        if levels > _SAME_BLUR:
+            yield f"the mean of {count} frames is {levels:.0f} levels from {like.blur}: check --frames and --linear"
 
 
 def _digest(image: Tensor, depth: type) -> bytes:

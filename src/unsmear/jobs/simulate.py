@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unsmear.data.conditions import random_field
 from unsmear.data.random_motion import MotionDistribution
 from unsmear.data.reblurring import load_reblurrer, reblur
 from unsmear.errors import UsageError, cause
@@ -64,6 +63,10 @@ def simulate_files(
     A file that fails does not raise: its `Outcome.error` says why.
     """
     source = Path(source)
+    if not isinstance(degradation, Degradation):
+        raise UsageError(
+            f"degradation must be Turbulence, MotionBlur or MotionDistribution, not {type(degradation).__name__}"
+        )
     require("rate", rate, 0.01, 1000)
     if frames is not None and frames < 1:
         raise UsageError(f"frames must be at least 1, got {frames}")
@@ -115,14 +118,12 @@ class _Simulation:
         return [picture if torch.equal(image.cpu(), before) else with_visible(sharp, image)]
 
     def _move(self, motion: MotionBlur | MotionDistribution, batch: Tensor, seed: int) -> Tensor:
-        if self.model:
-            if isinstance(motion, MotionBlur):
-                field = MotionField.from_displacement(motion.motion(batch, seed).displacement)
-            else:
-                field = random_field(batch.shape[2], batch.shape[3], self.seed)
-            return reblur(batch.clamp(0, 1), field, self.model, seed=seed, steps=self.steps)
-        blur = motion if isinstance(motion, MotionBlur) else motion.draw([self.seed], *batch.shape[2:])
-        return blur(batch, seed)
+        if isinstance(motion, MotionDistribution):  # a model is told only of straight streaks
+            motion = (replace(motion, shaky=0) if self.model else motion).draw([self.seed], *batch.shape[2:])
+        if not self.model:
+            return motion(batch, seed)
+        field = MotionField.from_displacement(motion.motion(batch, seed).displacement)
+        return reblur(batch.clamp(0, 1), field, self.model, seed=seed, steps=self.steps)
 
     def _seeds(self) -> Iterator[int]:
         return (derive(self.seed, "frame", index) if index else self.seed for index in count())

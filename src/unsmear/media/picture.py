@@ -115,6 +115,12 @@ def check_finite(samples: np.ndarray) -> None:
         raise UnsmearError("it holds NaN or infinite values")
 
 
+def check_unit_range(samples: np.ndarray) -> None:
+    """A network's floats pass white a little, and may be clipped. Counts go far beyond."""
+    if samples.dtype.kind == "f" and (reach := np.abs(samples).max()) > 4:
+        raise UnsmearError(f"its floats reach {reach:.3g}, and must be from 0 to 1")
+
+
 def check_single(count: int) -> None:
     if count > 1:
         raise UnsmearError(f"it holds {count} pictures, and all but one would be lost")

@@ -25,10 +25,11 @@ _OUTLIER = 0.02  # errors beyond this count less than their square
 _KINK = 1.0  # pixels between nodes beyond which a difference does too: objects have edges
 
 
+@torch.inference_mode(False)  # the Jacobian needs autograd
 def fit_field(sharp: Tensor, blurred: Tensor, start: MotionField | None = None) -> MotionField:
     """The (B, 3, H, W) field whose straight streaks turn `sharp` into `blurred`, both (B, C, H, W) in [0, 1].
 
-    The pictures must be aligned and equally bright. A `start` of shape (B, 3, H, W) takes the place of the search
+    The pictures must be aligned and equally bright. A `start` of shape ([B,] 3, H, W) takes the place of the search
     and lends the vectors its signs; without one, they are arbitrary.
     """
     require_images(sharp)
@@ -37,7 +38,9 @@ def fit_field(sharp: Tensor, blurred: Tensor, start: MotionField | None = None) 
     pairs = torch.stack([sharp.detach().float().mean(1), blurred.detach().float().mean(1)], 1)
     if pairs.is_mps:  # it lacks uneven adaptive pooling
         pairs = pairs.cpu()
-    starts = [None] * len(pairs) if start is None else start.displacement.to(pairs).split(1)
+    if start is not None and (start.planes.shape[-2:], start.displacement.numel()) != (pairs.shape[2:], pairs.numel()):
+        raise UsageError(f"start has shape {[*start.planes.shape]}, which does not fit {[*sharp.shape]}")
+    starts = [None] * len(pairs) if start is None else start.displacement.to(pairs).reshape_as(pairs).split(1)
     fitted = torch.cat([_fit(*each) for each in zip(pairs.split(1), starts, strict=True)])
     return MotionField.from_displacement(fitted.to(sharp.device))
 
