@@ -176,3 +176,8 @@ def test_one_blurred_clip_is_not_taken_for_sharp_pictures(tmp_path, clip, truths
 def test_a_truth_of_hide_without_a_partner_may_be_for_testing(tmp_path):
     touch(tmp_path, "train/a.png", "GT/a.png", "GT/b.png")
     assert find_pairs(tmp_path, "train").lone_sharp == {}
+
+
+def test_a_simulated_picture_beside_its_source_is_not_sharp(tmp_path):
+    touch(tmp_path, "a.png", "a.simulated.png")
+    assert [each.path.name for each in find_pairs(tmp_path, "train").sharp] == ["a.png"]
