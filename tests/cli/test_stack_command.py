@@ -212,6 +212,7 @@ def test_a_mosaic_saved_as_grey_is_noticed_and_can_be_given_its_colours(cli, fra
     still = np.asarray(Image.open(tmp_path / "raw.stacked.png"))
     assert psnr(still / 255, unsmear.stack(frames, restore=False) / 255) > 35
     np.testing.assert_array_equal(unsmear.stack(mosaics, restore=False, bayer="grbg"), still)
+    np.testing.assert_array_equal(unsmear.stack(mosaics[..., None].repeat(3, 3), restore=False, bayer="grbg"), still)
     assert "leave out --bayer" in cli("stack", saved(frames, tmp_path / "rgb.ser"), "--bayer", "rggb").err
 
 
@@ -230,6 +231,13 @@ def test_frames_lost_to_a_camera_s_turning_flag_are_explained(cli, frames, tmp_p
         (tags := Image.Exif())[Base.Orientation] = 1 if number else 6
         Image.fromarray(frame).save(tmp_path / f"{number}.png", exif=tags)
     assert "orientations differ" in cli("stack", tmp_path, "--no-restore", "-o", tmp_path / "a.stacked.png").err
+
+
+@pytest.mark.parametrize("description", ["shape=(12,65,83)", '{"axes": "TYX", "shape": [12, 65, 83]}'])
+def test_other_ways_to_state_a_stack_s_shape_are_not_kept_either(frames, tmp_path, description):
+    tifffile.imwrite(tmp_path / "a.tif", frames[..., 0], description=description, metadata=None)
+    unsmear.stack_file(tmp_path / "a.tif", tmp_path / "b.tif", restore=False)
+    assert tifffile.imread(tmp_path / "b.tif").shape == (65, 83)
 
 
 def test_colours_on_pages_of_their_own_are_not_taken_for_frames(cli, frames, tmp_path):

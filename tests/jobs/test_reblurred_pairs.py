@@ -94,6 +94,8 @@ def test_a_model_draws_the_blur_of_the_distribution_that_is_given(gopro, tmp_pat
 def test_conditions_that_count_in_147ths_are_refused(cli, gopro, tmp_path):
     field(21 / 147, 0).save(tmp_path / "condition/00001/00001.npy")
     assert "by 147" in cli("pairs", gopro, "-o", tmp_path / "out", "--conditions", tmp_path / "condition").err
+    (tmp_path / "condition").rename(tmp_path / "calm")
+    assert cli("pairs", gopro, "-o", tmp_path / "out", "--conditions", tmp_path / "calm").code == 0
 
 
 def test_borrowing_is_told_and_other_conditions_cannot_resume_a_set(cli, gopro, tmp_path):

@@ -8,6 +8,9 @@ from footage import psnr, through_air, write_ser
 from PIL import Image, ImageSequence
 
 import unsmear
+from unsmear.media.burst import burst_of
+from unsmear.media.picture import Picture
+from unsmear.restoration.survey import survey
 
 
 @pytest.fixture(scope="module")
@@ -247,13 +250,30 @@ def test_a_planet_that_is_mostly_out_of_view_is_stacked_and_not_the_sensor_s_pat
     assert (still > 0.2).sum() == pytest.approx((scan[0] > 0.2).sum(), rel=0.03)
 
 
-def test_a_target_that_passes_between_the_sampled_frames_is_stacked():
-    pattern = np.random.default_rng(0).normal(0.04, 0.004, (120, 160, 1))
+@pytest.mark.parametrize("grain", [1, 0])
+def test_a_target_that_passes_between_the_sampled_frames_is_stacked(grain):
+    pattern = np.random.default_rng(0).normal(0.04, 0.004 * grain, (120, 160, 1))
     views = [planet(40 + 12 * (step - 21), 60) if 21 <= step <= 27 else 0 * pattern for step in range(100)]
-    capture = [(frame + pattern).astype("f") for frame in through_air(views)]
+    capture = [(frame + pattern).astype("f") for frame in through_air(views, noise=0.01 * grain)]
     with pytest.warns(UserWarning, match="93 dropped"):
         still = unsmear.stack(capture, restore=False)
     assert psnr(still, views[24] + 0.04) > psnr(capture[24], views[24] + 0.04)
+
+
+def test_an_aircraft_that_crosses_the_sun_s_granules_is_not_the_target():
+    granules = np.random.default_rng(0).normal(0.6, 0.01, (120, 160, 1)).astype("f")
+    with pytest.warns(UserWarning, match="^5 dropped"):
+        still = unsmear.stack([granules - planet(80, 60) * (19 <= step < 24) for step in range(60)], restore=False)
+    assert psnr(still, granules) > 50
+
+
+def test_a_vignette_over_a_drifting_scene_is_not_taken_for_changing_contrast(scene):
+    down, across = np.indices((97, 129)) / np.array([48, 64])[:, None, None] - 1
+    vignette = (1 - 0.25 * (down**2 + across**2))[..., None]
+    faint = 0.4 + 0.2 * scene
+    burst = burst_of([faint[40:137, x : x + 129] * vignette for x in range(30, 71, 5)], Picture.from_array)
+    factors, _ = np.array(list(survey(burst, 100, None, lambda _: None).levels.values())).T
+    assert factors == pytest.approx(1, abs=0.03)
 
 
 def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():

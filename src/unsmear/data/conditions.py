@@ -28,23 +28,24 @@ def find_conditions(folders: Iterable[Path]) -> dict[str, Path]:
         if not folder.is_dir():
             raise UsageError(f"{folder}: not a folder")
         root = folder / FOLDER if (folder / FOLDER).is_dir() else folder
-        for path in (paths := find_pictures(root, {".npy"})):
+        for path in find_pictures(root, {".npy"}):
             if (first := found.setdefault(path.relative_to(root).as_posix(), path)) != path:
                 raise UsageError(f"{first} and {path} share a name: {KEEP_APART}")
-        _refuse_normalised(root, paths)
+    _refuse_normalised(found.values())
     return found
 
 
-def _refuse_normalised(folder: Path, paths: list[Path]) -> None:
+def _refuse_normalised(conditions: Iterable[Path]) -> None:
+    """Those of ID-Blau's generated set, which lie in a folder called condition, are not in pixels."""
     longest = 0.0
-    for path in paths[:: len(paths) // _SAMPLED + 1]:
+    for path in [path for path in conditions if "condition" in path.absolute().parts][:_SAMPLED]:
         with suppress(UsageError):  # named when it is used
             if (longest := max(longest, MotionField.load(path).magnitude.max().item())) > 1:
                 return
     if longest:
         raise UsageError(
-            f"no streak in {folder} is longer than 1 px: if these are the conditions of ID-Blau's generated set, "
-            f"multiply their third plane by {FULL_MAGNITUDE:g}"
+            f"conditions such as {path} have no streak over 1 px: if they are of ID-Blau's generated set, "
+            f"multiply their third plane by {FULL_MAGNITUDE:g}, and otherwise rename their folder"
         )
 
 

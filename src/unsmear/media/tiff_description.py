@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 _IMAGEJ_COUNTS = rb"\n(images|channels|slices|frames|hyperstack)=.*"
-_TIFFFILE_SHAPE = rb'\{"shape": \[([\d, ]+)\]'
+_TIFFFILE_SHAPE = rb'(?s)(?:\{.*"shape": ?\[|shape=\()([\d, ]+)[\])]'
 _OME_TYPES = {"uint8": b"uint8", "uint16": b"uint16", "float32": b"float", "float64": b"double"}
 
 
@@ -24,9 +24,13 @@ def true_of(samples: np.ndarray, description: bytes) -> bytes:
 
 
 def _users_notes(description: bytes) -> bytes:
+    if description.startswith(b"shape="):  # the earliest form holds nothing else
+        return b""
     try:
         notes = json.loads(description)
     except ValueError:
+        return description
+    if "shape" not in notes:  # of something that the user describes
         return description
     kept = {key: value for key, value in notes.items() if key not in ("shape", "axes", "truncated")}
     return json.dumps(kept).encode() if kept else b""

@@ -140,7 +140,7 @@ def open_video(path: Path) -> Video:
             pixel_format=first.format.name,
             bits=bits(first.format),
             channels=1 if is_grey(first.format) else 3,
-            has_grey_palette=first.format.has_palette and not np.ptp(first.to_ndarray()[1][:, 1:], 1).any(),
+            has_grey_palette=codec.name == "rawvideo" and _has_grey_palette(first),
             lossless=codec.name == "rawvideo" or (codec.lossless and not codec.lossy),
             colour_tags={tag: int(getattr(first, tag)) for tag in COLOUR_TAGS},
             pixel_aspect=stream.sample_aspect_ratio or None,
@@ -158,6 +158,10 @@ def open_container(path: Path, **options: str) -> Any:
     except av.FFmpegError as error:
         unreadable = "it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video, or its index is missing"
         raise UnsmearError(cause(error) if isinstance(error, OSError) else unreadable) from error
+
+
+def _has_grey_palette(frame: Any) -> bool:
+    return frame.format.has_palette and not np.ptp(frame.to_ndarray()[1][:, 1:], 1).any()  # its entries are ARGB
 
 
 def _hidden(stream: Any, first: Any) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """How far the whole scene moved between two frames, measured on thumbnails. Bursts and video share it."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,8 +17,8 @@ class Match:
     shift: np.ndarray  # (x, y) in the frames' pixels: what one has at p, the other has at p + shift
     likeness: float  # the correlation of their structure where they overlap, from -1 to 1
     shown: float  # the share of the first one's structure that the other has in view
-    gain: float  # the other's light is about gain × this one's + offset
-    offset: float
+    gain: float  # how much brighter the other is
+    offset: float = 0  # added after the gain
 
 
 class Thumbnail:
@@ -50,21 +50,29 @@ class Thumbnail:
         return self.match(other, peak_of(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)) * self.factor)
 
     def match(self, other: "Thumbnail", shift: np.ndarray) -> Match:
-        theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
-        shared = self.clear[ours] * other.clear[theirs]
+        theirs, ours, shared = self._shared(other, shift)
         own, found, light = self.structure[ours] * shared, other.structure[theirs] * shared, self.light[ours] * shared
-        in_view, brighter = _dot(own, own), other.light[theirs]
-        # A cloud dims a planet and not the sensor's black level. Where the light is even, all is put down to gain.
-        means = np.array([_dot(shared, light), _dot(shared, brighter)]) / (_dot(shared, shared) * (1 + _EVEN))
-        varying = light - shared * np.float32(means[0])
-        gain = _dot(varying, brighter) / _dot(varying, light)
+        in_view = _dot(own, own)
         return Match(
             shift,
             likeness=_dot(own, found) / np.sqrt(in_view * _dot(found, found)),
             shown=in_view / self._energy,
-            gain=gain,
-            offset=means[1] - gain * means[0],
+            gain=_dot(light, other.light[theirs]) / _dot(light, light),
         )
+
+    def with_offset(self, other: "Thumbnail", match: Match) -> Match:
+        """A cloud dims a planet and not the sky's black level. In a full scene, a shadow would mislead this fit."""
+        theirs, ours, shared = self._shared(other, match.shift)
+        lights = self.light[ours], other.light[theirs]
+        own_mean, their_mean = (_dot(shared, light) / (_dot(shared, shared) * (1 + _EVEN)) for light in lights)
+        varying = shared * (lights[0] - own_mean)
+        gain = _dot(varying, lights[1]) / _dot(varying, lights[0])
+        return replace(match, gain=gain, offset=their_mean - gain * own_mean)
+
+    def _shared(self, other: "Thumbnail", shift: np.ndarray) -> tuple[tuple[slice, ...], tuple[slice, ...], np.ndarray]:
+        """Where the two overlap, in each, and which of those pixels both show."""
+        theirs, ours = overlap(other.light.shape, np.rint(shift / self.factor).astype(int), self.light.shape)
+        return theirs, ours, self.clear[ours] * other.clear[theirs]
 
     def is_isolated(self) -> bool:
         """Whether the structure keeps clear of the edges, as a planet's does."""

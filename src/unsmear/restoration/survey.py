@@ -53,7 +53,8 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
         raise UsageError(f"crop {x},{y},{size[0]},{size[1]} reaches beyond the {width}×{height} frame")
     shape = size[1], size[0]
     window = -(-shape[0] // STEP), -(-shape[1] // STEP)  # on a guide
-    least_shown = 0.97 if typical.is_isolated() else 0.4
+    isolated = typical.is_isolated()
+    least_shown = 0.97 if isolated else 0.4
     typical_guide = guide_of(frame)
     # The edge of a fixture is no detail of the scene.
     beyond = np.ones_like(typical_guide) if clear is None else np.floor(clear)
@@ -72,6 +73,7 @@ def survey(burst: Burst, keep: float, crop: Crop | None, progress: Progress) -> 
             continue
         thumbnail = Thumbnail(other).without(fixtures)
         match = typical.find_in(thumbnail)
+        match = typical.with_offset(thumbnail, match) if isolated else match
         if fault := _fault(match, thumbnail.contrast / (typical.contrast + 1e-20), usual_likeness, least_shown):
             dropped[fault] += 1
             continue

@@ -14,6 +14,7 @@ from unsmear.restoration.registration import STEP, cut
 _ABOVE_THE_SKY = 4  # in contrast
 _NOISE = 1  # the finest detail over the rest: 2.2 for white noise, 1.3 for a sensor's columns, about 0.5 for a scene
 _FEATURE = 6  # standard deviations, which noise does not reach and a star does
+_BLANK = 1 / 255  # a codec or a clipped black level leaves no grain
 _COARSE = 8  # frame pixels to a thumbnail's; below it, the flow absorbs what a thumbnail gets wrong
 _SMALL = 8  # thumbnail pixels
 
@@ -30,11 +31,15 @@ def showing_a_target(thumbnails: dict[int, Thumbnail]) -> dict[int, Thumbnail]:
 
 
 def passing_targets(typical: Thumbnail, frames: Iterable[tuple[int, np.ndarray]]) -> list[int]:
-    """The frames with a target in view. They are searched only if the typical one shows nothing but grain."""
-    if _graininess(typical) < _NOISE or np.abs(typical.structure).max() > _FEATURE * typical.contrast:
+    """The frames with a bright target in view. They are searched only if the typical one shows nothing, or grain."""
+    peak = np.abs(typical.structure).max()
+    if peak > _BLANK and (_graininess(typical) < _NOISE or peak > _FEATURE * typical.contrast):
         return []
-    thumbnails = ((index, Thumbnail(frame)) for index, frame in frames)
-    return [i for i, each in thumbnails if each.contrast > _ABOVE_THE_SKY * typical.contrast and each.is_isolated()]
+
+    def is_lit(other: Thumbnail) -> bool:  # the Sun's granules are grain too, and an aircraft crosses them dark
+        return other.structure.max() > _ABOVE_THE_SKY * peak and other.grey.max() > 2 * typical.grey.mean()
+
+    return [index for index, frame in frames if is_lit(other := Thumbnail(frame)) and other.is_isolated()]
 
 
 def _graininess(thumbnail: Thumbnail) -> float:
