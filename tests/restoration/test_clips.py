@@ -8,6 +8,7 @@ import torch
 from footage import psnr, through_air
 from PIL import Image, ImageDraw, ImageFont
 
+from unsmear.restoration.bars import between_bars
 from unsmear.restoration.shimmer import REACH, shimmers, still_shimmer
 from unsmear.restoration.still import Restorer
 from unsmear.restoration.video import restore_frames
@@ -45,6 +46,28 @@ def test_a_pan_is_kept_and_its_shimmer_removed(view, speed):
     scenes = [view(170 + round(speed * step), 150 + round(speed * step / 3)) for step in range(18)]
     frames = through_air(scenes)
     assert psnr(arrays(still_shimmer(tensors(frames))), scenes) > psnr(frames, scenes) + 1
+
+
+def test_frames_that_are_shown_twice_are_stilled_as_well(view):
+    frames = through_air([view()] * 18, noise=0.03)
+    once, twice = (arrays(still_shimmer(tensors(np.repeat(frames, times, 0)))) for times in (1, 2))
+    assert change(twice[::2]) < 2.5 * change(once)
+
+
+@pytest.mark.parametrize("bars", [((30, 30), (0, 0), (0, 0)), ((0, 0), (40, 41), (0, 0))])
+def test_a_pan_between_black_bars_is_stilled_as_if_they_were_not_there(view, bars):
+    scenes = [view(170 + 2 * step, 150 + step) for step in range(12)]
+    bare = through_air([0.3 + scene / 3 for scene in scenes], noise=0.002)
+    frames = tensors([np.pad(frame, bars) for frame in bare])
+    stilled = arrays(between_bars(still_shimmer, frames[::3])(frames))
+    (top, _), (left, _), _ = bars
+    assert psnr(stilled[:, top:, left:][:, 8:87, 8:118], arrays(still_shimmer(tensors(bare)))[:, 8:87, 8:118]) > 45
+    assert not stilled[:, :top].any() and not stilled[:, :, :left].any()
+
+
+def test_the_night_around_the_moon_is_not_taken_for_bars():
+    moon = np.hypot(*np.indices((120, 160)) - np.array([59.5, 79.5])[:, None, None]) < 45
+    assert between_bars(still_shimmer, [torch.from_numpy(moon).float()[None]]) is still_shimmer
 
 
 def test_half_strength_does_not_double_a_shaking_picture(view):

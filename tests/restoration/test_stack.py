@@ -276,6 +276,13 @@ def test_a_vignette_over_a_drifting_scene_is_not_taken_for_changing_contrast(sce
     assert factors == pytest.approx(1, abs=0.03)
 
 
+def test_drifting_white_balance_paints_no_blotches(scene):
+    grey = through_air([scene[40:137, 50:179, 1:2]] * 6, noise=0.002)
+    tints = [np.float32([1.05 + drift, 1, 1 - drift]) for drift in np.linspace(-0.08, 0.08, 6)]
+    still = unsmear.stack([frame * tint for frame, tint in zip(grey, tints, strict=True)], restore=False)
+    assert np.abs(still[..., 0] - 1.05 * still[..., 2]).max() < 0.005
+
+
 def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():
     views = [0.08 + share * planet(80, 60) for share in np.linspace(1, 0.45, 16)]
     still = unsmear.stack(through_air(views, noise=0.004), restore=False)[..., 0]

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 
 import torch
@@ -18,6 +19,7 @@ from unsmear.media.drafts import atomic
 from unsmear.media.video import DamagedVideo, Frame, Video, open_video
 from unsmear.media.video_output import write_video
 from unsmear.models.tiler import Progress
+from unsmear.restoration.bars import Step, between_bars
 from unsmear.restoration.shimmer import shimmers
 from unsmear.restoration.still import Restorer
 from unsmear.restoration.video import restore_frames
@@ -31,21 +33,25 @@ def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome
         return Outcome(task.source, task.target, task.refusal)
     try:
         video = open_video(task.source)
-        restorer, shimmering, note = _held(video, restorer) if restorer.strength else (restorer, False, None)
+        runs = _sample(video) if restorer.strength else []
+        restorer, shimmering, note = _held(runs, restorer) if runs else (restorer, False, None)
         if restorer.choice is None or restorer.choice.model is None:
             losses = _pass_through(video, task)
             progress(1)
         else:
-            losses = write_video(task.target, _restored(video, restorer, shimmering, progress), video)
+            restore: Step = partial(restore_frames, restorer=restorer, shimmering=shimmering)
+            if shimmering:
+                restore = between_bars(restore, [run[0] for run in runs])
+            del runs
+            losses = write_video(task.target, _restored(video, restore, progress), video)
     except FAILURES as error:
         return Outcome(task.source, task.target, cause(error))
     return Outcome(task.source, task.target, losses=tuple(losses), note=note)
 
 
-def _held(video: Video, restorer: Restorer) -> tuple[Restorer, bool, str | None]:
+def _held(runs: list[list[Tensor]], restorer: Restorer) -> tuple[Restorer, bool, str | None]:
     """One choice for the whole clip, whether it has shimmer to still, and a line that tells it."""
-    runs = _sample(video) if restorer.model is None or restorer.scale == "auto" else []
-    frames = torch.stack([run[0] for run in runs] or [next(video.frames()).image])
+    frames = torch.stack([run[0] for run in runs])
     held = restorer.held(frames)
     choice = held.choose(frames)
     against_air = choice.model is not None and choice.model.card.get("kind") == "turbulence"
@@ -67,7 +73,7 @@ def _sample(video: Video) -> list[list[Tensor]]:
         for index, load in enumerate(islice(video.loaders(), max(runs) + _RUN)):
             for start in runs.keys() & range(index - _RUN + 1, index + 1):
                 runs[start].append(load().image)
-    return [run for run in runs.values() if run]
+    return [run for run in runs.values() if run] or [[next(video.frames()).image]]
 
 
 def _pass_through(video: Video, task: Task) -> list[str]:
@@ -80,7 +86,7 @@ def _pass_through(video: Video, task: Task) -> list[str]:
     return write_video(task.target, video.frames(), video)
 
 
-def _restored(video: Video, restorer: Restorer, shimmering: bool, progress: Progress) -> Iterator[Frame]:
+def _restored(video: Video, restore: Step, progress: Progress) -> Iterator[Frame]:
     times: deque[tuple[Fraction, Fraction]] = deque()
     damage = None
 
@@ -93,7 +99,7 @@ def _restored(video: Video, restorer: Restorer, shimmering: bool, progress: Prog
         except DamagedVideo as error:  # held back until the frames in the window are out
             damage = error
 
-    for image in restore_frames(images(), restorer, shimmering=shimmering):
+    for image in restore(images()):
         yield Frame(image, *times.popleft())
         progress(1 / video.frame_count)
     if damage:

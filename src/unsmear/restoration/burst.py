@@ -12,8 +12,9 @@ from unsmear.restoration.luck import Luck
 from unsmear.restoration.registration import STEP, Reference, bend, coverage, cut, enlarged, filled, guide_of
 from unsmear.restoration.still import Choice, Restorer
 from unsmear.restoration.survey import Survey
+from unsmear.restoration.tint import Tint
+from unsmear.restoration.tones import EXPOSURE, white_below_glare
 
-_EXPOSURE = 0.6
 _FAVOUR = 12
 _STIFFNESS = 2.5  # σ, in guide pixels
 _WORD_GAP = 6  # guide pixels, on each side
@@ -24,6 +25,7 @@ def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
     """The float32 (H, W, C) still. Each pixel favours the frames that are sharp around it."""
     reference, luck = _reference(burst, plan)
     total: np.ndarray | float = 0
+    tint = Tint()
     weights, seen, clearest = np.zeros((3, *reference.guide.shape), np.float32)
     flows = np.zeros((*seen.shape, 2), np.float32)
     for index, frame in burst.read(plan.corners):
@@ -31,14 +33,14 @@ def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
         flow = reference.flow_to(guide)
         # A fixture moves with the frame as it is bent.
         weight = (cover if plan.clear is None else bend(cover, flow, cv2.INTER_LINEAR)) * luck(bend(guide, flow))
-        bent = bend(window, enlarged(flow * STEP, plan.shape))
+        bent = tint.evened(bend(window, enlarged(flow * STEP, plan.shape)))
         total += bent * enlarged(weight, plan.shape)[..., None]
         weights += weight
         flows += flow * cover[..., None]
         seen += cover
         np.maximum(clearest, cover, out=clearest)
         progress(1 / len(plan.corners))
-    still = total / enlarged(weights, plan.shape)[..., None]
+    still = tint.restored(total / enlarged(weights, plan.shape)[..., None])
     # Turbulence moves every point about its true place, so the mean flow is the reference's own distortion.
     distortion = _along_edges(flows * (STEP / seen[..., None]), reference.guide) + plan.rounding
     still = bend(still, enlarged(-distortion, plan.shape), cv2.INTER_LANCZOS4)
@@ -48,8 +50,8 @@ def fuse(burst: Burst, plan: Survey, progress: Progress) -> np.ndarray:
 def restore_stack(still: Tensor, restorer: Restorer, linear: bool) -> tuple[Tensor, Choice]:
     """Show the model a (C, H, W) still as it saw pictures in training, well exposed sRGB, and undo that after."""
     brightest = float(still.max())
-    # A capture often fills a small part of its range. The headroom is for the peaks that sharpening raises.
-    white = min(1, brightest / _EXPOSURE) if brightest < 1.5 else brightest / _EXPOSURE
+    # A capture often fills a small part of its range.
+    white = min(brightest / EXPOSURE, 1 if brightest < 1.5 else white_below_glare(still, brightest))
     exposed = (still / max(white, 1e-12)).clamp(0, 1)
     shown = (to_srgb(exposed) if linear else exposed)[None]
     [restored], [choice] = restorer.held(shown, stacked=True).explained(shown)

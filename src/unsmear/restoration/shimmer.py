@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, pairwise, repeat
 
 import cv2
 import numpy as np
@@ -46,6 +46,7 @@ _SHAKE = 0.01  # the most that a frame is moved to steady the camera, as a share
 # How far a neighbour may differ and still count: a multiple of the usual difference, and a share of local contrast.
 _USUAL, _CONTRAST = 5, 0.5
 _LEVELS = (1.5 / 255, 16 / 255)  # bounds on the first of these
+_REPEATED = 0.3  # of the usual change; a frame that is shown twice says nothing of the shimmer
 _SMEAR = 0.5  # pixels that a thing may have moved in a neighbour that counts in full
 _FAVOUR = 4  # less than in a stack, where samples tell how much the frames vary
 _BAR = 0.03  # of the brightest
@@ -237,7 +238,10 @@ def _weighted_mean(frame: _Bent, neighbours: list[_Bent], weights: np.ndarray) -
 
 def _tolerance(cells: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:
     """How far each cell may differ between frames by noise and leftover shimmer alone."""
-    steps = [_difference(a, b) for a, b in zip(cells[::2], cells[1::2], strict=False)] or [np.zeros_like(contrast)]
+    changes = [cv2.norm(a, b, cv2.NORM_L1) for a, b in pairwise(cells)]
+    least = _REPEATED * np.quantile(changes or [0], 0.8)
+    pairs = [pair for pair, change in zip(pairwise(cells), changes, strict=True) if change >= least]
+    steps = [_difference(a, b) for a, b in pairs[::2]] or [np.zeros_like(contrast)]
     usual = smooth(np.sort(np.stack(steps, -1))[..., len(steps) // 3].copy(), 1.5)  # a passing thing spoils only a few
     return np.clip(_USUAL * usual, *_LEVELS) + _CONTRAST * contrast
 

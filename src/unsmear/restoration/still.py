@@ -20,6 +20,7 @@ from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import on_device
 from unsmear.restoration.diagnosis import Diagnosis, diagnose, diagnose_each
 from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scales
+from unsmear.restoration.tones import as_shown
 
 KINDS = ("motion", "turbulence")
 Scale = float | Literal["auto"]
@@ -81,6 +82,7 @@ class Restorer:
         self.tiler = Tiler(choose_device(device))
         self.choice: Choice | None = None  # for every picture; see `held`
         self.model: Model | None = None
+        self._is_default = model is None
         if model is not None:
             self.model = on_device(model, self.tiler.device)
         elif kind != "auto":
@@ -143,21 +145,31 @@ class Restorer:
     @torch.no_grad()
     def explained(self, images: Tensor, progress: Progress = ignore) -> tuple[Tensor, list[Choice]]:
         """What a call returns, and what was chosen for each picture."""
-        low, high = _bounds(images)
+        # A clip's frames must be treated alike, and a model of the user's may have learned from dark pictures.
+        shown, spans = as_shown(images, brighten=self._is_default and self.choice is None)
         if self.strength == 0:
             progress(1)
             return images.clone(), [Choice(None, 1)] * len(images)
-        choices = self._choose_each(images)
+        choices = self._choose_each(shown)
+        restored = self._restore_each(shown, choices, progress)
+        if spans is not None:
+            restored = restored.sub_(shown).mul_(spans).add_(images)
+        restored = restored.to(images.dtype)
+        for row in (row for row, choice in enumerate(choices) if choice.model is None and restored.itemsize > 4):
+            restored[row] = images[row]  # in all its digits
+        return restored, choices
+
+    def _restore_each(self, images: Tensor, choices: list[Choice], progress: Progress) -> Tensor:
         alike: dict[tuple[Model | None, float], list[int]] = {}
         for row, choice in enumerate(choices):
             alike.setdefault((choice.model, choice.scale), []).append(row)
         if len(alike) == 1:
-            return self._restore(images, low, high, choices[0], progress), choices
+            return self._restore(images, choices[0], progress)
         restored = torch.empty_like(images)
         for rows in alike.values():
             part = partial(_report_part, progress, len(rows) / len(images))
-            restored[rows] = self._restore(images[rows], low[rows], high[rows], choices[rows[0]], part)
-        return restored, choices
+            restored[rows] = self._restore(images[rows], choices[rows[0]], part)
+        return restored
 
     def pictures(self, pictures: list[Picture], progress: Progress = ignore) -> list[Picture]:
         """Restore pictures of one shape together. One that is left unchanged comes back as the same object."""
@@ -175,19 +187,13 @@ class Restorer:
             for picture, image, choice in zip(pictures, *self.explained(batch, progress), strict=True)
         ]
 
-    def _restore(self, images: Tensor, low: Tensor, high: Tensor, choice: Choice, progress: Progress) -> Tensor:
+    def _restore(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
         if choice.model is None:
             progress(1)
             return images.clone()
-        if (high - low == 1).all():
-            return self._restore_channels(images.float(), choice, progress).to(images.dtype)
-        fitted = (images.float() - low) / (high - low)
-        return (self._restore_channels(fitted, choice, progress) * (high - low) + low).to(images.dtype)
-
-    def _restore_channels(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
         if images.shape[1] == 4:  # the inverted inks are a colour and a grey picture, which keeps the black plate apart
             plates, half = (1 - images).split(3, dim=1), partial(_report_part, progress, 0.5)
-            return 1 - torch.cat([self._restore_channels(plate, choice, half) for plate in plates], 1)
+            return 1 - torch.cat([self._restore(plate, choice, half) for plate in plates], 1)
         colour = images.expand(-1, 3, -1, -1)
         change = self._change(colour, choice, progress)
         for one, image in zip(change, colour, strict=True):
@@ -211,13 +217,3 @@ class Restorer:
 
 def _report_part(progress: Progress, part: float, share: float) -> None:
     progress(part * share)
-
-
-def _bounds(images: Tensor) -> tuple[Tensor, Tensor]:
-    """The (B, 1, 1, 1) ends of the range that holds each picture, and [0, 1]."""
-    # Reducing in memory order is many times faster than across channels-last strides.
-    stored = images.permute(0, 2, 3, 1) if images.stride(1) == 1 else images
-    extremes = torch.stack([torch.stack(image.aminmax()) for image in stored]).float().view(-1, 2, 1, 1, 1)
-    if not extremes.isfinite().all():
-        raise UsageError("the picture holds NaN or infinite values")
-    return extremes[:, 0].clamp(max=0), extremes[:, 1].clamp(min=1)
