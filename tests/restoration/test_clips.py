@@ -65,8 +65,16 @@ def test_a_pan_between_black_bars_is_stilled_as_if_they_were_not_there(view, bar
     assert not stilled[:, :top].any() and not stilled[:, :, :left].any()
 
 
-def test_the_night_around_the_moon_is_not_taken_for_bars():
-    moon = np.hypot(*np.indices((120, 160)) - np.array([59.5, 79.5])[:, None, None]) < 45
+def test_a_shot_that_fills_the_frame_between_barred_ones_is_stilled_whole(view):
+    barred = tensors([np.pad(view()[20:-20], ((20, 20), (0, 0), (0, 0)))] * 2)
+    whole = tensors(through_air([view(300, 100)] * 6))
+    stilled = arrays(between_bars(still_shimmer, barred)([*barred, *whole, *barred]))
+    np.testing.assert_array_equal(stilled[2:8], arrays(still_shimmer(whole)))
+
+
+@pytest.mark.parametrize("radius", [20, 45, 59])
+def test_the_night_around_the_moon_is_not_taken_for_bars(radius):
+    moon = np.hypot(*np.indices((120, 160)) - np.array([59.5, 79.5])[:, None, None]) < radius
     assert between_bars(still_shimmer, [torch.from_numpy(moon).float()[None]]) is still_shimmer
 
 

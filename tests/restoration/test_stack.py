@@ -283,6 +283,14 @@ def test_drifting_white_balance_paints_no_blotches(scene):
     assert np.abs(still[..., 0] - 1.05 * still[..., 2]).max() < 0.005
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stack_in_one_colour_keeps_its_brightness(seed):
+    frames = through_air([planet(80, 60, radius=40) * (1, 0, 0)] * 10, seed)
+    assert unsmear.stack(frames, restore=False)[..., 0].sum() == pytest.approx(
+        np.mean(frames, 0)[..., 0].sum(), rel=0.02
+    )
+
+
 def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():
     views = [0.08 + share * planet(80, 60) for share in np.linspace(1, 0.45, 16)]
     still = unsmear.stack(through_air(views, noise=0.004), restore=False)[..., 0]

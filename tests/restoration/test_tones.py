@@ -28,11 +28,13 @@ def test_the_sun_in_a_float_picture_spoils_nothing_else(sharp, soft, stacked):
     sunny = soft + spot(1000, 140, 12, 8)
     result = unsmear.stack([sunny] * 2) if stacked else unsmear.restore(sunny, "turbulence")
     assert psnr(result[40:], sharp[40:]) > psnr(soft[40:], sharp[40:]) + 1
+    assert stacked or result.min() >= 0
     assert result.max() == pytest.approx(sunny.max(), rel=0.02)
 
 
-def test_a_small_planet_in_counts_is_not_taken_for_the_sun():
-    sky = np.random.default_rng(0).normal(10, 4, (128, 160, 1)).astype("f")
+@pytest.mark.parametrize("gradient", [0, 100])
+def test_a_small_planet_in_counts_is_not_taken_for_the_sun(gradient):
+    sky = np.random.default_rng(0).normal(np.linspace(10, 10 + gradient, 160)[:, None], 4, (128, 160, 1)).astype("f")
     blurred = sky + cv2.GaussianBlur((spot(1, 80, 60, 25) > 0.5) * np.float32(4000), (0, 0), 1.8)[..., None]
     assert (
         np.abs(np.diff(unsmear.restore(blurred, "turbulence", scale=1), axis=0)).max()

@@ -1,6 +1,7 @@
 """The black bars of a letterboxed or pillarboxed clip. Their edges would hold the tracking while the scene moves."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby
 
 import numpy as np
 import torch
@@ -30,14 +31,21 @@ def between_bars(step: Step, samples: Sequence[Tensor]) -> Step:
             whole[:, rows, columns] = result
             yield whole
 
-    return step if rows == columns == slice(None) else barred
+    def has_bars(frame: Tensor) -> bool:  # a shot between the samples may fill the frame
+        return bool((frame[:, 0] if rows.start else frame[..., 0]).median() <= _BLACK)
+
+    def either(frames: Iterable[Tensor]) -> Iterator[Tensor]:
+        return chain.from_iterable((barred if bars else step)(run) for bars, run in groupby(frames, has_bars))
+
+    return step if rows == columns == slice(None) else either
 
 
 def _scene(shares: np.ndarray) -> slice:
     """From the lit share of each line. Bars are equal and end abruptly, unlike the night sky around the Moon."""
-    lit = shares > shares.max() / 2
+    lit = shares > 0.5
     first, last = int(lit.argmax()), int(lit[::-1].argmax())
     if min(first, last) < _EDGE or abs(first - last) > _EDGE or len(shares) - first - last < _LEAST:
         return slice(None)
-    abrupt = max(shares[first - _EDGE], shares[_EDGE - 1 - last]) < shares.max() / 20
-    return slice(first + _BLEED, -last - _BLEED) if abrupt else slice(None)
+    abrupt = max(shares[first - _EDGE], shares[_EDGE - 1 - last]) < 0.05
+    across = shares.max() > 0.9  # unlike a lit sign at night
+    return slice(first + _BLEED, -last - _BLEED) if abrupt and across else slice(None)

@@ -154,6 +154,7 @@ class Restorer:
         restored = self._restore_each(shown, choices, progress)
         if spans is not None:
             restored = restored.sub_(shown).mul_(spans).add_(images)
+            restored.clamp_(min=images.amin((1, 2, 3), keepdim=True).float().clamp(max=0))  # against rounding
         restored = restored.to(images.dtype)
         for row in (row for row, choice in enumerate(choices) if choice.model is None and restored.itemsize > 4):
             restored[row] = images[row]  # in all its digits

@@ -5,6 +5,7 @@ import numpy as np
 
 _CELLS = 24  # to a side
 _LIMITS = (0.75, 1.33)
+_EMPTY = 0.1  # of the strongest channel; behind a red filter, the others hold only noise
 _NEGLIGIBLE = 0.004  # a level at white
 
 
@@ -25,6 +26,8 @@ class Tint:
         bright = brightness >= min(brightness.mean(), brightness.max())  # a planet, and not its sky
         # The median ignores a red car that passes.
         gains = np.median(cells[bright].clip(1e-12) / self._first[bright].clip(1e-12), 0).clip(*_LIMITS)
+        levels = self._first[bright].mean(0)
+        gains = np.where(levels > _EMPTY * levels.max(), gains, gains[levels.argmax()])
         tint = gains / np.median(gains)
         self._sum, self._count = self._sum + tint, self._count + 1
         return _tinted(frame, 1 / tint)

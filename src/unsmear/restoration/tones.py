@@ -39,6 +39,9 @@ def white_below_glare(image: Tensor, peak: float) -> float:
     step = max(1, int(math.sqrt(image[0].numel()) / 512))
     grey = image[:, ::step, ::step].float().mean(0).cpu()
     bright = grey.quantile(0.98).item()
-    dim, lit = F.adaptive_avg_pool2d(grey[None], _BLOCKS).quantile(torch.tensor([0.1, 0.9])).tolist()
-    is_scene = lit - dim > 0.15 * bright > 0  # and not the even sky around a planet
+    blocks = F.adaptive_avg_pool2d(grey[None], _BLOCKS)
+    dim, lit = blocks.quantile(torch.tensor([0.1, 0.9])).tolist()
+    # Stars and planets come in counts, on a sky that is even or smooth. A scene's floats have white near 1, or texture.
+    textured = blocks.diff(2, 1).diff(2, 2).abs().quantile(0.25) > 0.03 * bright
+    is_scene = lit - dim > 0.15 * bright > 0 and (bright < 2 or textured)
     return 2 * bright if is_scene and peak > _GLARE * bright else math.inf
