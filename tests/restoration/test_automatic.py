@@ -10,6 +10,7 @@ from PIL import Image
 import unsmear
 from unsmear.models.deblurrers import MimoUNet
 from unsmear.restoration.diagnosis import diagnose
+from unsmear.restoration.scaling import change_at_full_size, resize
 from unsmear.restoration.still import Restorer
 
 
@@ -161,3 +162,11 @@ def test_misuse_is_named(cli, tmp_path, patch, option, value, cause):
     Image.fromarray(patch).save(tmp_path / "a.png")
     run = cli("restore", tmp_path / "a.png", option, value)
     assert (run.code, cause in run.err) == (2, True)
+
+
+def test_a_burnt_out_sky_does_not_keep_the_noise_of_the_rest():
+    image = 0.5 + 0.02 * torch.randn(1, 1, 160, 160, generator=torch.Generator().manual_seed(0))
+    image[..., :64, :] = 1
+    working = resize(image, (40, 40))
+    result = image + change_at_full_size(image, working, torch.zeros_like(working))
+    assert result[..., 90:, :].std() < 0.01

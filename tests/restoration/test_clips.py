@@ -125,6 +125,19 @@ def test_steadying_does_not_lag_behind_motion(streaked):
     assert psnr(arrays(restore_frames(frames, restorer, shimmering=False)), arrays(restorer(torch.stack(frames)))) > 45
 
 
+def test_steadying_does_not_soften_a_faint_scene_that_pans(streaked):
+    frames = tensors([(0.45 + streaked[200:264, x : x + 96] / 2550).astype("f") for x in range(300, 308)])
+    restorer = Restorer("motion", scale=1)
+    np.testing.assert_allclose(
+        arrays(restore_frames(frames, restorer, shimmering=False)), arrays(restorer(torch.stack(frames))), atol=1e-3
+    )
+
+
+def test_a_pan_does_not_begin_before_the_camera_moves(view):
+    frames = [view(170 + 8 * max(0, step - 9), 150) for step in range(18)]
+    assert psnr(arrays(still_shimmer(tensors(frames)))[8], frames[8]) > 34
+
+
 def test_shimmer_is_told_from_camera_shake(view):
     assert shimmers(tensors(through_air([view()] * 3)))
     assert not shimmers(tensors([view(200, 150), view(205, 147), view(201, 152)]))

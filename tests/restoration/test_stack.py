@@ -291,6 +291,14 @@ def test_a_stack_in_one_colour_keeps_its_brightness(seed):
     )
 
 
+def test_rows_of_windows_are_not_matched_one_window_off():
+    down, across = np.indices((160, 320))
+    facade = np.where((down % 30 < 16) & (across % 24 < 12), 0.15, 0.7)[..., None].astype("f")
+    facade[76:90, 135:185] = 0.1
+    still = unsmear.stack([facade[:, x : x + 220] for x in range(20, 81, 10)], restore=False)
+    assert psnr(still, facade[:, 50:270]) > 35
+
+
 def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():
     views = [0.08 + share * planet(80, 60) for share in np.linspace(1, 0.45, 16)]
     still = unsmear.stack(through_air(views, noise=0.004), restore=False)[..., 0]

@@ -1,7 +1,9 @@
 """How far the whole scene moved between two frames, measured on thumbnails. Bursts and video share it."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 _SIDE = 128  # a thumbnail has at most this many pixels, squared
+_RIVAL, _MOST_RIVALS = 0.7, 200  # a share of the highest peak, and a count
 _EVEN = 0.01  # the variance of light, over its mean squared, that tells gain from offset only by half
 
 
@@ -46,8 +49,21 @@ class Thumbnail:
         self.spectrum = cv2.dft(padded)
 
     def find_in(self, other: "Thumbnail") -> Match:
-        product = cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True)
-        return self.match(other, peak_of(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)) * self.factor)
+        spectrum = cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True)
+        shift, *rivals = (peak * self.factor for peak in _high_peaks(cv2.idft(spectrum, flags=cv2.DFT_REAL_OUTPUT)))
+        if rivals:  # in a fence or a row of windows, the highest peak is merely the one with most overlap
+            own, *misfits = (self._misfit(other, each) for each in (shift, *rivals))
+            shift = rivals[np.argmin(misfits)] if 2 * min(misfits) < own < np.inf else shift
+        return self.match(other, shift)
+
+    def _misfit(self, other: "Thumbnail", shift: np.ndarray) -> float:
+        """Of the broad light, which seldom repeats, away from the edges, where its smoothing differs."""
+        theirs, ours, shared = self._shared(other, shift)
+        if shared.sum() < 0.3 * self.clear.sum() or not (shared := _inside(shared, 6)).any():
+            return np.inf
+        own, found = self.light[ours] * shared, other.light[theirs] * shared
+        rest = found - own * (_dot(own, found) / _dot(own, own))
+        return _dot(rest, rest) / _dot(shared, shared)
 
     def match(self, other: "Thumbnail", shift: np.ndarray) -> Match:
         theirs, ours, shared = self._shared(other, shift)
@@ -76,18 +92,33 @@ class Thumbnail:
 
     def is_isolated(self) -> bool:
         """Whether the structure keeps clear of the edges, as a planet's does."""
-        inside = cv2.erode(self.clear, np.ones((5, 5)), borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
-        rim, energy = self.clear - inside, self.structure**2
+        rim, energy = self.clear - _inside(self.clear, 2), self.structure**2
         return _dot(energy, rim) / _dot(rim, rim) < 0.1 * _dot(energy, self.clear) / _dot(self.clear, self.clear)
+
+
+def _inside(mask: np.ndarray, margin: int) -> np.ndarray:
+    return cv2.erode(mask, np.ones((2 * margin + 1,) * 2), borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.einsum("ij,ij->i", a, b).sum(dtype=np.float64)) + 1e-20  # two flat frames are alike
 
 
-def peak_of(correlation: np.ndarray) -> np.ndarray:
-    """The (x, y) of a circular correlation's maximum, refined by a parabola along each axis."""
-    x, y = cv2.minMaxLoc(correlation)[3]
+def _high_peaks(correlation: np.ndarray) -> list[np.ndarray]:
+    """The highest, then those that come near it, unless they are too many to mean anything."""
+    _, top, _, place = cv2.minMaxLoc(correlation)
+    rows, columns = np.divmod(np.flatnonzero(correlation > _RIVAL * top), correlation.shape[1])
+    heights = correlation[rows, columns]
+    summit = heights < top
+    for down, across in product((-1, 0, 1), repeat=2):
+        summit &= heights >= correlation[(rows + down) % len(correlation), (columns + across) % correlation.shape[1]]
+    rivals = zip(columns[summit], rows[summit], strict=True) if summit.sum() < _MOST_RIVALS else ()
+    return [peak_of(correlation, each) for each in (place, *rivals)]
+
+
+def peak_of(correlation: np.ndarray, place: Sequence[int] | None = None) -> np.ndarray:
+    """The (x, y) of a circular correlation's maximum, or of the one at `place`, refined by parabolas."""
+    x, y = place or cv2.minMaxLoc(correlation)[3]
     found = []
     for line, at in ((correlation[y], x), (correlation[:, x], y)):
         before, top, after = line.take([at - 1, at, at + 1], mode="wrap").tolist()

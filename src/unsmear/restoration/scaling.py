@@ -53,7 +53,13 @@ def _sharpness(fine: Tensor, working: Tensor) -> Tensor:
     size = working.shape[2:]
     coarse = working - resize(resize(working, [-(-side // 2) for side in size]), size)
     energy, coarse_energy = (_local_energy(detail, size) for detail in (fine, coarse))
-    floor = energy.flatten(1).kthvalue(size.numel() // 4 + 1).values.clamp(max=_NOISIEST**2).view(-1, 1, 1, 1)
+    # A burnt-out sky has no noise, and says nothing of the rest's.
+    telling = (
+        each[lit] if lit.any() else each.flatten()
+        for each, lit in zip(energy, working.amin(1, True) < 0.99, strict=True)
+    )
+    floors = torch.stack([each.kthvalue(len(each) // 4 + 1).values for each in telling])
+    floor = floors.clamp(max=_NOISIEST**2).view(-1, 1, 1, 1)
     return (energy / (2 * floor + _LEAK * coarse_energy + 1e-10) - 1).clamp(0, 1)
 
 

@@ -15,6 +15,7 @@ from unsmear.streams import in_parallel
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
 _MOST_THREADS = 8  # each holds frames of its own
+_LAG = 0.2  # pixels that the whole view may move unheeded; at twice that, nothing is averaged
 _NEWEST = 0.3  # the newest result's share where the input is at rest
 
 
@@ -42,9 +43,19 @@ def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tens
         if held is None or shown is None:
             held, shown = frame, result
         else:
-            share = _newest_share(frame - held)
+            share = _newest_share(frame - held).clamp_(min=min(1, _lag(held, frame) / _LAG - 1))
             held, shown = held.lerp(frame, share), shown.lerp(result, share)
         yield shown
+
+
+def _lag(held: Tensor, frame: Tensor) -> float:
+    """How far the whole view has moved, by least squares. A faint scene that pans changes no more than noise does."""
+    before, after = (smooth(cv2.pyrDown(each[len(each) // 2].numpy()), 1) for each in (held, frame))
+    # Sobel's weights add up to 8, two pictures are summed, and their pixels are twice the frame's.
+    slopes = np.stack([cv2.Sobel(before + after, -1, *axis, scale=1 / 32).ravel() for axis in ((1, 0), (0, 1))])
+    change = (after - before).ravel()
+    normal, moments = np.einsum("in,jn->ij", slopes, slopes), np.einsum("in,n->i", slopes, change - change.mean())
+    return float(np.hypot(*np.linalg.lstsq(normal, moments, 1e-3)[0]))
 
 
 def _newest_share(change: Tensor) -> Tensor:
