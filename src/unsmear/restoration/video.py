@@ -15,7 +15,8 @@ from unsmear.streams import in_parallel
 
 _AT_REST, _MOVING = 2 / 255, 5 / 255  # local change of the input from one frame to the next
 _MOST_THREADS = 8  # each holds frames of its own
-_LAG = 0.2  # pixels that the whole view may move unheeded; at twice that, nothing is averaged
+# Pixels that the whole view may move unheeded; at twice that, nothing is averaged. Stilled frames wander a little.
+_LAG, _STILLED_LAG = 0.2, 0.6
 _NEWEST = 0.3  # the newest result's share where the input is at rest
 
 
@@ -24,26 +25,27 @@ def restore_frames(frames: Iterable[Tensor], restorer: Restorer, *, shimmering: 
     if restorer.strength == 0:
         return iter(frames)
     threads, device = min(_MOST_THREADS, torch.get_num_threads() // 2), restorer.tiler.device.type
+    lag = _STILLED_LAG if shimmering else _LAG
     if shimmering:
         frames = still_shimmer(frames, threads=threads, strength=restorer.strength)
     # Elsewhere, finding what can be reused would take longer than the network.
     if shimmering and device == "cpu":
-        return _without_flicker(restore_sparingly(frames, restorer))
+        return _without_flicker(restore_sparingly(frames, restorer), lag)
 
     def restore(frame: Tensor) -> tuple[Tensor, Tensor]:
         return frame, restorer(frame[None])[0].contiguous()
 
-    return _without_flicker(in_parallel(restore, frames, threads // 2 if device == "cuda" else 1))
+    return _without_flicker(in_parallel(restore, frames, threads // 2 if device == "cuda" else 1), lag)
 
 
-def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
+def _without_flicker(restored: Iterable[tuple[Tensor, Tensor]], lag: float) -> Iterator[Tensor]:
     """Sharpening turns noise into flicker. So where the input is at rest, results are averaged over time."""
     held = shown = None  # the input and the result, under the same averaging
     for frame, result in restored:
         if held is None or shown is None:
             held, shown = frame, result
         else:
-            share = _newest_share(frame - held).clamp_(min=min(1, _lag(held, frame) / _LAG - 1))
+            share = _newest_share(frame - held).clamp_(min=min(1, _lag(held, frame) / lag - 1))
             held, shown = held.lerp(frame, share), shown.lerp(result, share)
         yield shown
 
