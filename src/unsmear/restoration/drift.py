@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import product
 
 import cv2
 import numpy as np
@@ -12,6 +11,7 @@ from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 _SIDE = 128  # a thumbnail has at most this many pixels, squared
 _RIVAL, _MOST_RIVALS = 0.7, 200  # a share of the highest peak, and a count
+_DOWN, _ACROSS = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
 _EVEN = 0.01  # the variance of light, over its mean squared, that tells gain from offset only by half
 
 
@@ -108,10 +108,8 @@ def _high_peaks(correlation: np.ndarray) -> list[np.ndarray]:
     """The highest, then those that come near it, unless they are too many to mean anything."""
     _, top, _, place = cv2.minMaxLoc(correlation)
     rows, columns = np.divmod(np.flatnonzero(correlation > _RIVAL * top), correlation.shape[1])
-    heights = correlation[rows, columns]
-    summit = heights < top
-    for down, across in product((-1, 0, 1), repeat=2):
-        summit &= heights >= correlation[(rows + down) % len(correlation), (columns + across) % correlation.shape[1]]
+    around = correlation[(rows + _DOWN) % len(correlation), (columns + _ACROSS) % correlation.shape[1]].max(0)
+    summit = (correlation[rows, columns] == around) & (around < top)
     rivals = zip(columns[summit], rows[summit], strict=True) if summit.sum() < _MOST_RIVALS else ()
     return [peak_of(correlation, each) for each in (place, *rivals)]
 
