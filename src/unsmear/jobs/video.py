@@ -33,7 +33,7 @@ def restore_video(task: Task, restorer: Restorer, progress: Progress) -> Outcome
         return Outcome(task.source, task.target, task.refusal)
     try:
         video = open_video(task.source)
-        runs = _sample(video) if restorer.strength else []
+        runs = _sample(video, restorer) if restorer.strength else []
         restorer, shimmering, note = _held(runs, restorer) if runs else (restorer, False, None)
         if restorer.choice is None or restorer.choice.model is None:
             losses = _pass_through(video, task)
@@ -65,8 +65,11 @@ def _held(runs: list[list[Tensor]], restorer: Restorer) -> tuple[Restorer, bool,
     return held, False, choice.note
 
 
-def _sample(video: Video) -> list[list[Tensor]]:
+def _sample(video: Video, restorer: Restorer) -> list[list[Tensor]]:
     """Runs of successive frames from all along the clip, since it may open on black or on a title."""
+    model = restorer.model
+    if model and restorer.scale != "auto" and "turbulence" not in (restorer.kind, model.card.get("kind")):
+        return [[next(video.frames()).image]]  # nothing is estimated or stilled, so spare a pass of the decoder
     starts = (max(0, video.frame_count - _RUN) * (2 * part + 1) // (2 * _SAMPLES) for part in range(_SAMPLES))
     runs: dict[int, list[Tensor]] = {start: [] for start in starts}
     with suppress(DamagedVideo):  # the restoration meets the same damage, and reports it

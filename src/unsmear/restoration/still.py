@@ -156,8 +156,9 @@ class Restorer:
             restored = restored.sub_(shown).mul_(spans).add_(images)
             restored.clamp_(min=images.amin((1, 2, 3), keepdim=True).float().clamp(max=0))  # against rounding
         restored = restored.to(images.dtype)
-        for row in (row for row, choice in enumerate(choices) if choice.model is None and restored.itemsize > 4):
-            restored[row] = images[row]  # in all its digits
+        if images.dtype == torch.float64:  # a picture that is left alone keeps all its digits
+            untouched = [row for row, choice in enumerate(choices) if choice.model is None]
+            restored[untouched] = images[untouched]
         return restored, choices
 
     def _restore_each(self, images: Tensor, choices: list[Choice], progress: Progress) -> Tensor:

@@ -22,13 +22,13 @@ def as_shown(images: Tensor, brighten: bool) -> tuple[Tensor, Tensor | None]:
     if not extremes.isfinite().all():
         raise UsageError("the picture holds NaN or infinite values")
     lows, peaks = extremes[:, 0].clamp(max=0), extremes[:, 1].tolist()
-    if not lows.any() and all(peak <= 1 and not (brighten and 0 < peak < _DARK) for peak in peaks):
+    whites = [
+        peak / EXPOSURE if brighten and 0 < peak < _DARK else min(max(1, peak), white_below_glare(image, peak))
+        for image, peak in zip(images, peaks, strict=True)
+    ]
+    if not lows.any() and max(peaks) <= 1 and set(whites) == {1}:
         return images.float(), None
-
-    def white_of(image: Tensor, peak: float) -> float:
-        return peak / EXPOSURE if brighten and 0 < peak < _DARK else min(max(1, peak), white_below_glare(image, peak))
-
-    spans = (lows.new_tensor(list(map(white_of, images, peaks))) - lows).view(-1, 1, 1, 1)
+    spans = (lows.new_tensor(whites) - lows).view(-1, 1, 1, 1)
     return (images.float() - lows.view_as(spans)).div_(spans).clamp_(0, 1), spans
 
 

@@ -54,7 +54,8 @@ def _lag(held: Tensor, frame: Tensor) -> float:
     """How far the whole view has moved, by least squares. A faint scene that pans changes no more than noise does."""
     before, after = (smooth(cv2.pyrDown(each[len(each) // 2].numpy()), 1) for each in (held, frame))
     # Sobel's weights add up to 8, two pictures are summed, and their pixels are twice the frame's.
-    slopes = np.stack([cv2.Sobel(before + after, -1, *axis, scale=1 / 32).ravel() for axis in ((1, 0), (0, 1))])
+    both = before + after
+    slopes = np.stack([cv2.Sobel(both, -1, *axis, scale=1 / 32).ravel() for axis in ((1, 0), (0, 1))])
     change = (after - before).ravel()
     normal, moments = np.einsum("in,jn->ij", slopes, slopes), np.einsum("in,n->i", slopes, change - change.mean())
     return float(np.hypot(*np.linalg.lstsq(normal, moments, 1e-3)[0]))
