@@ -181,3 +181,9 @@ def test_a_truth_of_hide_without_a_partner_may_be_for_testing(tmp_path):
 def test_a_simulated_picture_beside_its_source_is_not_sharp(tmp_path):
     touch(tmp_path, "a.png", "a.simulated.png")
     assert [each.path.name for each in find_pairs(tmp_path, "train").sharp] == ["a.png"]
+
+
+def test_a_simulated_folder_is_not_sharp_unless_it_is_named(tmp_path):
+    touch(tmp_path, "photos/trip/a.png", "photos.simulated/trip/a.png")
+    assert [each.path for each in find_pairs(tmp_path, "train").sharp] == [tmp_path / "photos/trip/a.png"]
+    assert len(find_pairs(tmp_path / "photos.simulated", "train").sharp) == 1

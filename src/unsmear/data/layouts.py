@@ -132,7 +132,8 @@ def _classify(path: Path, folder: Path) -> _File | None:
         above = parents[:depth]
         if parent in ("train", "test") and folder.joinpath(*above, "GT").is_dir():  # HIDE
             return _File(path, "blur", Path(*above, path.stem), relative.as_posix(), split)
-    if path.stem.endswith(".simulated"):  # what `unsmear simulate` leaves beside its source is not sharp
+    # What `unsmear simulate` leaves beside its source, a file or a folder, is not sharp.
+    if any(name.endswith(".simulated") for name in (*parents, path.stem)):
         return None
     return _File(path, None, relative.with_suffix(""), relative.as_posix(), split)
 
