@@ -149,11 +149,12 @@ def test_misuse(pairs, tmp_path, command):
         unsmear.evaluate(pairs, protocol="best")
 
 
-def test_a_pair_without_blur_leaves_the_mean_psnr_finite(pairs):
-    before = unsmear.evaluate(pairs)
+@pytest.mark.parametrize("protocol", [None, "realblur"])
+def test_a_pair_without_blur_leaves_the_mean_psnr_finite(pairs, protocol):
+    before = unsmear.evaluate(pairs, protocol=protocol)
     for side in ("blur", "sharp"):
         save(pairs / side / "c.png", data.astronaut()[:64, :64])
-    after = unsmear.evaluate(pairs)
+    after = unsmear.evaluate(pairs, protocol=protocol)
     assert (after.count, after.input["psnr"], after.restored["psnr"]) == (
         3,
         before.input["psnr"],

@@ -15,6 +15,8 @@ def align(image: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
 
     Returns the fitted picture, unclamped, and the boolean (H, W) mask of the pixels that it covers, on the CPU.
     """
+    if torch.equal(image.cpu(), reference.cpu()):  # the warp's rounding would make an infinite PSNR finite
+        return image.cpu().float(), torch.ones(image.shape[1:], dtype=torch.bool)
     moving, fixed = (x.cpu().float().permute(1, 2, 0).contiguous().numpy() for x in (image, reference))
     if energy := np.sum(moving**2, dtype=np.float64):
         moving = moving * float(np.sum(fixed * moving, dtype=np.float64) / energy)
