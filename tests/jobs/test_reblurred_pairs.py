@@ -144,3 +144,21 @@ def test_the_papers_edits_keep_alternating_when_an_earlier_picture_is_added(cli,
         False,
         True,
     ] * 2
+
+
+@pytest.mark.parametrize(
+    ("words", "alike"),
+    [
+        ("", True),
+        ("--edit rotate=30,direction=5,flip=x,scale=2,camera=3:40", True),
+        ("--edit scale=2,rotate", False),
+        ("--edit camera=3", False),
+        ("--edit m20", False),
+        ("--model reblur", False),
+    ],
+)
+def test_variants_that_are_all_alike_are_told(cli, gopro, tmp_path, words, alike):
+    out = tmp_path / "out"
+    done = cli("pairs", gopro, "-o", out, "--conditions", tmp_path / "flow", "--variants", 2, *words.split())
+    assert (len({path.read_bytes() for path in out.glob("blur/*/*")}) == 2) == alike
+    assert (done.code, "2 pictures have identical variants" in done.err) == (0, alike)

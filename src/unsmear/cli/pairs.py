@@ -50,6 +50,8 @@ def pairs(
         say(f"warning: {done.held_out} pictures in test and validation folders were left out", "yellow")
     if done.borrowed:
         say(f"warning: {done.borrowed} pictures have no condition of their own name and size, and borrow one", "yellow")
+    if done.repeated:
+        say(f"warning: {done.repeated} pictures have identical variants: add a random --edit, such as rotate", "yellow")
     if not quiet:
         say(f"Pairs made: {done.made}. Kept from before: {done.kept}.")
     if done.failures:

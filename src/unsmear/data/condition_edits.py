@@ -111,6 +111,12 @@ def parse_edits(edit: str, turn: int = 0) -> list[Step]:
     return [_step(each) for word in words for each in (paper if word == "paper" else [word])]
 
 
+def is_fixed(edit: str) -> bool:
+    """Whether valid edits leave no value to be drawn."""
+    words = (word.partition("=") for word in edit.lower().split(",") if word)
+    return all(given.strip() and (name.strip() != "camera" or ":" in given) for name, _, given in words)
+
+
 def _step(word: str) -> Step:
     name, _, given = word.partition("=")
     if name == "flip" and given in ("", "x", "y", "xy"):

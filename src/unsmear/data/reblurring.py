@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unsmear.data.condition_edits import edit_field, parse_edits
+from unsmear.data.condition_edits import edit_field, is_fixed, parse_edits
 from unsmear.data.conditions import condition_name, find_conditions, random_field, stretched
 from unsmear.data.layouts import split_of
 from unsmear.data.sample import Degraded
@@ -68,6 +68,11 @@ class ConditionedBlur:
     def borrows(self, name: str) -> bool:
         """Whether a picture has no condition of its name, or was found to differ from it in size."""
         return condition_name(name) not in self.conditions or name in self._misfits
+
+    def repeats(self, name: str) -> bool:
+        """Whether a picture gets the same blur from every seed."""
+        one_condition = condition_name(name) in self.conditions or len(self.lent) == 1
+        return one_condition and is_fixed(self.edit) and not (self.model and self.model.stochastic)
 
     def matches(self, drawn: dict[str, Any]) -> dict[str, bool]:
         """Whether the model and the conditions still hold what made a pair, as far as its parameters tell."""

@@ -51,6 +51,7 @@ class PairsMade:
     held_out: int  # pictures in test and validation folders, which were not used
     borrowed: int  # pictures that had no condition of their own name and size
     failures: list[Outcome]
+    repeated: int = 0  # pictures whose variants are identical, since nothing was left to chance
 
 
 def make_pairs(
@@ -120,7 +121,8 @@ def make_pairs(
             progress(1 / len(sources))
             on_outcome(outcome)
     borrowed = sum(along.borrows(name) for name in sources.values()) if along and conditions else 0
-    return PairsMade(made, kept, held_out, borrowed, failures)
+    repeated = sum(map(along.repeats, sources.values())) if along and variants > 1 else 0
+    return PairsMade(made, kept, held_out, borrowed, failures, repeated)
 
 
 def _sharp_pictures(sharp: Path) -> tuple[dict[Path, str], int]:
