@@ -153,6 +153,15 @@ def test_uncertainty_in_a_folder_is_png_and_leaves_videos_out(tmp_path, patch):
         unsmear.restore_files(video, model=model, uncertainty=tmp_path / "u.png")
 
 
+@pytest.mark.parametrize("globbed", [False, True])
+def test_a_second_run_adds_the_uncertainty_of_pictures_that_are_restored_already(tmp_path, patch, globbed):
+    source, model = save(tmp_path / "a.png", patch), VarDiff([8] * 4)
+    restored = unsmear.restore(source, model=model)
+    inputs = [source, restored] if globbed else [source]
+    kept, shown = unsmear.restore_files(inputs, model=model, uncertainty=tmp_path / "unsure")
+    assert (bool(kept.error), shown.error, files_in(tmp_path / "unsure")) == (True, None, ["a.png"])
+
+
 def test_no_input_is_ever_overwritten(cli, tmp_path, patch):
     sources = [save(tmp_path / name, patch) for name in ("a.png", "a.restored.png")]
     (tmp_path / "link.png").symlink_to(sources[0])

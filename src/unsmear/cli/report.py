@@ -16,7 +16,7 @@ import numpy as np
 from unsmear.cli.console import printable
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome
-from unsmear.jobs.plan import input_message, kept_message, require_writable
+from unsmear.jobs.plan import has_result, require_writable
 from unsmear.media import convert
 from unsmear.media.drafts import atomic
 from unsmear.media.picture import Metadata, Picture
@@ -65,7 +65,7 @@ def _shown_name(source: Path, inputs: Collection[Path]) -> str | Path:
 
 def _has_result(outcome: Outcome) -> bool:
     """From this run or an earlier one, so that the page of a resumed batch is whole."""
-    return outcome.error in (None, kept_message(outcome.target), input_message(outcome.target))
+    return has_result(outcome.target, outcome.error)
 
 
 def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:

@@ -165,6 +165,11 @@ def input_message(path: Path) -> str:
     return f"its output, {path}, is one of the inputs"
 
 
+def has_result(target: Path, error: str | None) -> bool:
+    """Whether the output is there after this refusal or error, from this run or an earlier one."""
+    return error in (None, kept_message(target), input_message(target))
+
+
 def _obstacle(path: Path, overwrite: bool) -> str | None:
     return kept_message(path) if _identity(path) and not overwrite else unwritable(path)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unsmear.errors import UnsmearError, UsageError
 from unsmear.jobs.batch import Outcome, process_pictures, require_quality
-from unsmear.jobs.plan import Task, plan_outputs
+from unsmear.jobs.plan import Task, has_result, plan_outputs
 from unsmear.jobs.uncertainty import plan_uncertainty, write_uncertainty
 from unsmear.jobs.video import restore_video
 from unsmear.media.files import PICTURE_SUFFIXES
@@ -66,7 +66,7 @@ def restore_files(
                 on_outcome(outcome)
 
     collect(_restore_tasks(tasks, restorer, quality, lambda share: progress(part * share)))
-    failed = {outcome.source for outcome in outcomes if outcome.error}
+    failed = {outcome.source for outcome in outcomes if not has_result(outcome.target, outcome.error)}
     spreads = [task for task in spreads if task.source not in failed]
     collect(write_uncertainty(spreads, restorer, lambda share: progress((1 - part) * share)))
     return outcomes

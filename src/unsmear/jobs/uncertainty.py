@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unsmear.errors import UsageError
 from unsmear.jobs.batch import Outcome, process_pictures
-from unsmear.jobs.plan import Task, names_a_file, plan_outputs
+from unsmear.jobs.plan import Task, has_result, names_a_file, plan_outputs
 from unsmear.media.video import is_video
 from unsmear.media.write import format_of
 from unsmear.models.tiler import Progress
@@ -28,7 +28,7 @@ def uncertainty(images: Tensor, *, samples: int = SAMPLES, model: Any = "vardiff
 def plan_uncertainty(
     inputs: Iterable[str | Path], output: str | Path, restorer: Restorer, restorations: list[Task], overwrite: bool
 ) -> list[Task]:
-    """A task for each picture that will be restored. In a folder, the uncertainty pictures are PNG."""
+    """A task for each picture that is or will be restored. In a folder, the uncertainty pictures are PNG."""
     stochastic_model(restorer)
     if all(is_video(task.source) for task in restorations):
         raise UsageError("uncertainty is shown for pictures, not for videos")
@@ -37,7 +37,8 @@ def plan_uncertainty(
     tasks = plan_outputs(inputs, output, tag="uncertainty", format=None if named else "png", overwrite=overwrite)
     if {task.target.resolve() for task in tasks} & {task.target.resolve() for task in restorations}:
         raise UsageError("the uncertainty and the restored picture need different outputs")
-    wanted = {task.source for task in restorations if not task.refusal and not is_video(task.source)}
+    pictures = (task for task in restorations if not is_video(task.source))
+    wanted = {task.source for task in pictures if has_result(task.target, task.refusal)}
     return [replace(task, format=format_of(task.target)) for task in tasks if task.source in wanted]
 
 
