@@ -117,3 +117,14 @@ def test_a_field_that_does_not_fit_is_misuse_but_in_a_folder_fails_one_file(cli,
     Image.new("RGB", (4, 4)).save("b.png")
     run = cli("simulate", "motion", tmp_path, "-o", "out", "--field", "small.npy")
     assert (run.code, run.out, "a.png: field has shape" in run.err) == (1, "out/b.png\n", True)
+
+
+def test_options_that_have_no_effect_are_named(cli, still):
+    def warnings(words):
+        done = cli("simulate", "turbulence", *words.split(), "--overwrite")
+        assert done.code == 0
+        return done.err
+
+    assert warnings("a.png -o a.mkv --frames 2 --rate 5 --wind 3") == ""
+    assert warnings("a.mkv --rate 5 --wind 3") == "warning: ignored without --frames: --rate\n"
+    assert warnings("a.png --coherence-time 0 --wind 3") == "warning: ignored for one still: --coherence-time, --wind\n"

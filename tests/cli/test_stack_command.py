@@ -252,3 +252,10 @@ def test_hdr_video_says_that_its_still_lacks_the_colour_tags(cli, tmp_path):
 def test_counts_that_sixteen_bits_clip_are_reported(cli, frames, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", frames[..., 0].astype("f"))
     assert "clipped" in cli("stack", tmp_path / "a.tif", "-o", tmp_path / "a.png", "--bits", 16, "--no-restore").err
+
+
+def test_options_of_the_restorer_are_named_when_it_does_not_run(cli, frames, tmp_path):
+    words = "stack", saved(frames, tmp_path / "a.ser"), "--no-restore", "--overwrite", "--quiet"
+    assert cli(*words).err == ""
+    done = cli(*words, "--model", "nothing", "--strength", 7)
+    assert (done.code, done.err) == (0, "warning: ignored with --no-restore: --model, --strength\n")

@@ -28,6 +28,12 @@ def say(message: object, style: str | None = None) -> None:
     _stderr.print(printable(message), style=style)
 
 
+def warn_ignored(when: str, **given: object) -> None:
+    """Name the options whose value here is true."""
+    if options := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
+        say(f"warning: ignored {when}: {', '.join(options)}", "yellow")
+
+
 def result(line: object) -> None:
     """A line for a person at a terminal, or its exact bytes for a pipe."""
     if sys.stdout.isatty():

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 import unsmear
 from unsmear.cli import options
-from unsmear.cli.console import progress_bar, show_outcome
+from unsmear.cli.console import progress_bar, show_outcome, warn_ignored
 from unsmear.errors import UsageError
 
 simulate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Add turbulence or motion blur to sharp pictures.")
@@ -34,7 +34,7 @@ def turbulence(
     wavelength: Annotated[Number, Option(metavar="METRES", help="With --aperture (525e-9).")] = None,
     cn2: Annotated[Number, Option(metavar="X", help="With --aperture: Cn² in m^(-2/3) (1e-14).")] = None,
     frames: Annotated[int | None, Option(metavar="N", help="Make a video of one still picture.")] = None,
-    rate: Annotated[float, Option(metavar="FPS", help="That video's frame rate.")] = 25,
+    rate: Annotated[Number, Option(metavar="FPS", help="That video's frame rate (25).")] = None,
     coherence_time: Annotated[Number, Option(metavar="FRAMES", help="How long the air stays alike (2).")] = None,
     wind: Annotated[Number, Option(metavar="X", help="Apertures that the air moves right in a frame (0).")] = None,
     noise: Noise = None,
@@ -47,6 +47,8 @@ def turbulence(
     quiet: options.Quiet = False,
 ) -> None:
     """Photograph a picture or video through turbulent air."""
+    from unsmear.media.video import is_video
+
     path = _given(aperture=aperture, range=range, wavelength=wavelength, cn2=cn2)
     if path and d_over_r0 is not None:
         raise UsageError(f"d_over_r0 and {next(iter(path))} both set the strength: give one of them")
@@ -56,6 +58,10 @@ def turbulence(
     air = unsmear.Turbulence.from_path(**path, **settings) if path else unsmear.Turbulence(**settings)
     camera = _given(noise=noise, sharpening=sharpening, jpeg_quality=jpeg_quality)
     job = _given(frames=frames, rate=rate, seed=seed, format=format, device=device, overwrite=overwrite)
+    if frames is None:
+        warn_ignored("without --frames", rate=rate is not None)
+        if not source.is_dir() and not is_video(source):
+            warn_ignored("for one still", coherence_time=coherence_time is not None, wind=wind is not None)
     _run(source, output, air, camera, quiet, job)
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import unsmear
 from unsmear.cli import options
-from unsmear.cli.console import progress_bar, say, show_outcome
+from unsmear.cli.console import progress_bar, say, show_outcome, warn_ignored
 
 
 def stack(
@@ -56,6 +56,8 @@ def stack(
         window = None if crop is None else tuple(int(number) for number in crop.split(","))
     except ValueError:
         raise unsmear.UsageError(f"crop must be four whole numbers, X,Y,W,H, not {crop!r}") from None
+    if not restore:
+        warn_ignored("with --no-restore", model=model, strength=strength != 1, scale=scale != "auto", steps=steps)
     with progress_bar("Stacking", quiet) as progress:
         stacked = unsmear.stack_file(
             inputs,
