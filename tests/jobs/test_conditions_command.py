@@ -211,3 +211,20 @@ def test_exposures_make_a_set_of_pairs_that_another_run_can_follow(frames, tmp_p
     assert len(find_pairs(tmp_path / "one", "train").pairs) == 2
     unsmear.make_conditions(source, tmp_path / "two", frames=3, refine=False, like=tmp_path / "one")
     assert names(tmp_path / "two") == names(tmp_path / "one")
+
+
+def test_exposures_that_an_earlier_run_left_are_named_and_kept(cli, gopro_all, tmp_path):
+    words = "conditions", gopro_all, "-o", tmp_path / "out", "--no-refine", "--overwrite"
+    assert [cli(*words).err for _ in range(2)] == ["", ""]
+    done = cli(*words, "--frames", 7)
+    assert (done.code, len(done.out.splitlines()), len(names(tmp_path / "out"))) == (0, 1, 6)
+    assert "1 exposures of an earlier run remain" in done.err
+    assert done.err.endswith(": train/GOPR0001_03_00/000002\n")
+
+
+def test_a_chart_alone_names_the_options_that_it_ignores(cli, tmp_path):
+    MotionField.from_displacement(torch.ones(2, 4, 4)).save(tmp_path / "a.npy")
+    words = "conditions", tmp_path, "--plot", tmp_path / "set.svg", "--overwrite"
+    assert cli(*words).err == ""
+    done = cli(*words, "--random", "--frames", 4, "--flow", "other", "--no-refine")
+    assert (done.code, done.err) == (0, "warning: ignored without -o: --random, --frames, --flow, --no-refine\n")

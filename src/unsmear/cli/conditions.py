@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import unsmear
 from unsmear.cli import options
-from unsmear.cli.console import progress_bar, result, show_outcome
+from unsmear.cli.console import progress_bar, result, show_outcome, warn_ignored
 from unsmear.errors import UsageError
 
 
@@ -62,6 +62,9 @@ def conditions(
                 progress=progress,
                 on_outcome=show_outcome,
             )
+    else:
+        video = {"frames": frames, "like": like, "flow": flow != "dis", "no_refine": not refine, "linear": linear}
+        warn_ignored("without -o", random=random, **video)
     if plot:
         result(unsmear.plot_conditions(output or source, plot, edit=edit, seed=seed, overwrite=overwrite))
     if any(outcome.error for outcome in outcomes):

@@ -126,7 +126,21 @@ class Exposer:
             require_apart(clip.path, self.output)
         total = sum(clip.weight for clip in clips)
         for clip in clips:
-            yield from self._expose(clip, lambda share: progress(share / total))
+            yield from self._naming_leftovers(clip, self._expose(clip, lambda share: progress(share / total)))
+
+    def _naming_leftovers(self, clip: _Clip, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+        """A clip's last outcome names the exposures that this run did not replace, which would join its set."""
+        others = {path.stem for path in (self.output / SIDES[0] / clip.name).glob("*.png")}
+        last = next(outcomes)
+        for outcome in outcomes:
+            others.discard(last.target.stem)
+            yield last
+            last = outcome
+        if left := sorted(others - {last.target.stem}):
+            span = f"{clip.name}/{left[0]}" + f" to {left[-1]}" * (len(left) > 1)
+            remark = f"{len(left)} exposures of an earlier run remain in {self.output}: {span}"
+            last = replace(last, losses=(*last.losses, remark))
+        yield last
 
     def _expose(self, clip: _Clip, progress: Progress) -> Iterator[Outcome]:
         gopro = _GOPRO_CLIP.fullmatch(clip.path.resolve().name)
