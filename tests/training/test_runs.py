@@ -19,7 +19,7 @@ from unsmear.data.crops import Crops
 from unsmear.training import recipes, validation
 from unsmear.training.batches import batches
 from unsmear.training.checkpoint import Settings, load_checkpoint
-from unsmear.training.sources import find_sources
+from unsmear.training.sources import find_conditioned_sources, find_sources
 from unsmear.training.trainer import Trainer
 from unsmear.training.validation import Validation
 
@@ -344,3 +344,52 @@ def test_a_run_says_what_it_left_out_and_its_parts_say_how_to_use_them(cli, pict
 def test_a_judge_needs_a_trained_patch_network(pictures, tmp_path):
     with pytest.raises(unsmear.UsageError, match="leave out width"):
         unsmear.train("judge", pictures, tmp_path, width=0.5)
+
+
+@pytest.mark.parametrize("recipe", ["lettering", "codec"])
+def test_a_recipe_whose_lesson_is_simulated_does_not_start_on_pairs_alone(pairs, tmp_path, recipe):
+    with pytest.raises(unsmear.UsageError, match="needs sharp pictures"):
+        unsmear.train(recipe, pairs, tmp_path / "run", steps=1, batch=2, crop=32)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_stored_run_of_such_a_recipe_resumes_on_pairs_alone_with_a_warning(cli, pairs, pictures, tmp_path):
+    start = unsmear.train("motion", pictures, tmp_path / "start", steps=1, **TINY)
+    unsmear.train("lettering", pictures, tmp_path / "run", steps=1, **TINY | {"width": None, "start": start})
+    done = cli("train", "lettering", pairs, "-o", tmp_path / "run", "--resume", "--steps", 2, "--device", "cpu")
+    assert (done.code, "warning: without sharp pictures" in done.err) == (0, True)
+
+
+@pytest.mark.parametrize("anneal", [False, True])
+def test_a_run_that_was_fitted_to_minutes_is_fitted_to_the_steps_that_extend_it(pictures, tmp_path, anneal):
+    unsmear.train("motion", pictures, tmp_path, minutes=1e-6, **TINY)
+    unsmear.train("motion", pictures, tmp_path, steps=5, anneal=anneal, resume=True, device="cpu")
+    last_rate = state_of(tmp_path)["optimisers"][0]["param_groups"][0]["lr"]
+    assert last_rate == pytest.approx(recipes.MOTION.rate / 5)
+
+
+def test_options_that_have_no_effect_get_a_warning(cli, pairs, pictures, tmp_path, monkeypatch):
+    def warnings(*words):
+        done = cli("train", "motion", *words, *TINY_WORDS, "-o", tmp_path / "run", "--overwrite", "--quiet")
+        assert done.code == 0
+        return done.err
+
+    monkeypatch.setitem(recipes.RECIPES, "motion", replace(recipes.MOTION, steps=1))
+    assert warnings(pictures, pairs, "--pair-share", 0.2, "--steps", 1, "--anneal") == ""
+    assert "--anneal has no effect" in warnings(pictures, "--anneal")
+    for data in (pictures, pairs):
+        assert "--pair-share has no effect" in warnings(data, "--pair-share", 0.2)
+
+
+def test_pairs_that_a_recipe_never_draws_are_not_counted(pairs, pictures, tmp_path):
+    lines, settings = [], TINY | {"crop": 64, "width": 0.5}
+    model = unsmear.train("estimator", [pictures, pairs], tmp_path / "run", steps=1, say=lines.append, **settings)
+    assert unsmear.load(model).card["data"] == "4 sharp pictures and 0 pairs"
+    assert lines[0].count(" 0 pairs") == 2
+    assert any(line.startswith("left out: 6 pairs") for line in lines)
+
+
+def test_a_reblurrer_says_that_it_leaves_sharp_pictures_out(pairs, pictures, tmp_path):
+    unsmear.make_conditions(pairs, tmp_path / "fields", random=True)
+    training, _ = find_conditioned_sources([pairs, tmp_path / "fields", pictures])
+    assert f"5 sharp pictures of {pictures} that are in no pair" in training.left_out

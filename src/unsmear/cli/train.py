@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -63,13 +64,20 @@ def train(
                 save_seconds=save_seconds,
                 device=device,
                 progress=progress,
-                say=None if quiet else say,
+                say=partial(_tell, quiet),
             )
     except KeyboardInterrupt:
         say("Stopped. Add --resume to continue from the last checkpoint.")
         raise Exit(130) from None
     if speaks:
         result(model)
+
+
+def _tell(quiet: bool, line: str) -> None:
+    if line.startswith("warning:"):
+        say(line, "yellow")
+    elif not quiet:
+        say(line)
 
 
 @contextmanager

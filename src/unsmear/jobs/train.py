@@ -3,7 +3,7 @@
 import atexit
 import gc
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from unsmear.models.devices import choose_device
 from unsmear.models.tiler import Progress, ignore
 from unsmear.models.weights import checksum, load
 from unsmear.training.checkpoint import CHECKPOINT, Settings, load_checkpoint
-from unsmear.training.sources import find_conditioned_sources, find_sources
+from unsmear.training.sources import Sources, find_conditioned_sources, find_sources
 
 with needs_extra("train"):
     from accelerate import Accelerator, PartialState
@@ -48,7 +48,7 @@ def train(
 ) -> Path:
     """Train as `unsmear train` does, and return the path of the model. `start` is its --from.
 
-    `say` is given lines about the data and one for each validation.
+    `say` is given lines about the data, some that start with "warning:", and one for each validation.
     """
     run = Path(output)
     start = str(start) if start else None
@@ -71,6 +71,11 @@ def train(
         raise UsageError(f"recipe {recipe} learns from pairs, not from sharp pictures alone, such as {loose}")
     if not applied.pair_share and not (training.sharp and held_out.sharp):
         raise UsageError(f"recipe {recipe} learns from sharp pictures, at least two, not from pairs")
+    if applied.needs_sharp and not training.sharp and not resume:
+        raise UsageError(f"recipe {recipe} needs sharp pictures: add a folder of them, or use recipe {applied.kind}")
+    if not applied.pair_share and (count := len(training.pairs) + len(held_out.pairs)):
+        left_out = [*training.left_out, f"{count} pairs, since recipe {recipe} learns from sharp pictures"]
+        training, held_out = replace(training, idle_pairs=True, left_out=left_out), replace(held_out, idle_pairs=True)
     chosen = choose_device(device)
     if chosen.index:  # accelerate gives each process the GPU of its rank
         raise UsageError(f"device cannot be {device} in training: set CUDA_VISIBLE_DEVICES={chosen.index} instead")
@@ -98,11 +103,22 @@ def train(
         tell(f"training on {training}; validating on {held_out}")
         for unused in training.left_out:
             tell(f"left out: {unused}")
+        for doubt in _doubts(settings, training):
+            tell(f"warning: {doubt}")
         if accelerator.device.type == "cuda" and not trainer.is_compiled:
             tell("training will be slower: torch.compile needs Triton, a C compiler and Python's headers")
         Loop(trainer, settings, training, held_out, run, save_seconds, progress, tell)()
     accelerator.wait_for_everyone()
     return run / MODEL
+
+
+def _doubts(settings: Settings, training: Sources) -> Iterator[str]:
+    if settings.anneal and not (settings.steps or settings.minutes):
+        yield "--anneal has no effect without --steps: the recipe's whole schedule runs"
+    if settings.pair_share and not (training.sharp and training.pairs):
+        yield "--pair-share has no effect unless there are both sharp pictures and pairs"
+    if settings.applied().needs_sharp and not training.sharp:
+        yield f"without sharp pictures, recipe {settings.recipe} is plain fine-tuning"
 
 
 def _seed_from(start: str) -> int:

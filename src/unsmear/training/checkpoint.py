@@ -63,10 +63,12 @@ class Settings:
     def resumed_with(self, asked: "Settings") -> "Settings":
         """Only the budget may change: anything else would make another run under the same name."""
         used = asdict(self) | {name: getattr(self.applied(), name) for name in _OVERRIDES} | {"seed": self.seed or 0}
+        # A schedule that was fitted to minutes stays fitted: the recipe's own would throw the rate back up.
+        used["anneal"] = anneal = self.anneal or bool(self.minutes) or None
         changes = {name: value for name, value in asdict(asked).items() if value not in (None, used[name])}
         for name in changes.keys() - {"steps", "minutes"}:
             raise UsageError(f"{name} cannot change on resuming: start a new run --from this one")
-        return replace(self, steps=asked.steps, minutes=asked.minutes) if changes else self
+        return replace(self, steps=asked.steps, minutes=asked.minutes, anneal=anneal) if changes else self
 
 
 def save_checkpoint(run: Path, settings: Settings, state: dict[str, Any]) -> None:

@@ -42,6 +42,7 @@ class Recipe:
     lettering: float = 0  # the share of sharp crops that are drawn signs
     coded: float = 0  # the share of sharp crops that also pass through H.264, once they are degraded
     pair_share: float = 0.5  # of each batch, when there are both pairs and sharp pictures
+    needs_sharp: bool = False  # what it teaches is simulated, so pairs alone would be plain fine-tuning
     labels: Callable[[dict[str, Any]], list[float]] = no_labels  # from a sample's parameters, which a pair lacks
     repeats: int = 1  # steps that share a batch, for an objective that sees only a random part of it each time
     turns: int = 1  # up to 4: a GPU is shown each batch so many ways round, since it learns faster than it simulates

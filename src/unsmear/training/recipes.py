@@ -69,6 +69,7 @@ LETTERING = replace(
     margin=24,
     lettering=0.5,
     coded=0,
+    needs_sharp=True,
     steps=5000,
     fine_tuning_rate=7e-5,
     start="turbulence",

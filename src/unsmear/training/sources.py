@@ -26,6 +26,7 @@ class Sources:
     conditions: dict[Pair, Path] = field(default_factory=dict)
     by_folder: list[list[Pair]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # what neither trains nor validates, and why
+    idle_pairs: bool = False  # never drawn, but still listed: without them a stored run's batches would change
 
     def draw_pair(self, rng: np.random.Generator) -> Pair:
         """Every folder is drawn from equally often, so that generated pairs do not drown a few real ones."""
@@ -33,7 +34,7 @@ class Sources:
         return pairs[rng.integers(len(pairs))]
 
     def __str__(self) -> str:
-        return f"{len(self.sharp)} sharp pictures and {len(self.pairs)} pairs"
+        return f"{len(self.sharp)} sharp pictures and {0 if self.idle_pairs else len(self.pairs)} pairs"
 
 
 def find_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]:
@@ -86,6 +87,8 @@ def find_conditioned_sources(folders: Sequence[Path]) -> tuple[Sources, Sources]
         left_out += _other_splits(folder, contents)
         if contents.unmatched:
             left_out.append(f"{len(contents.unmatched)} files of {folder} that have no partner")
+        if contents.sharp:
+            left_out.append(f"{len(contents.sharp)} sharp pictures of {folder} that are in no pair")
         if lacking := sum(pair not in conditions for pair in contents.pairs):
             left_out.append(f"{lacking} pairs of {folder} that have no condition")
     training, held_out = _split(list(conditions))
