@@ -26,22 +26,19 @@ class Streamed:
     distribution: Distribution
     share: float = 0.4
     quantiser: Range = _QUANTISER
-    enlargement: Range = _ENLARGEMENT
 
     def __call__(self, images: Tensor, seeds: Sequence[int]) -> Degraded:
         sample = self.distribution(images, seeds)
         coded = sample.degraded.clone()
         for row in Dice(seeds, "streamed").chance(self.share).nonzero()[:, 0].tolist():
-            coded[row] = through_codec(coded[row, None].cpu(), seeds[row], self.quantiser, self.enlargement)[0]
+            coded[row] = through_codec(coded[row, None].cpu(), seeds[row], self.quantiser)[0]
         return Degraded(coded, sample.degraded, sample.parameters)
 
 
-def through_codec(
-    picture: Tensor, seed: int, quantiser: Range = _QUANTISER, enlargement: Range = _ENLARGEMENT
-) -> Tensor:
+def through_codec(picture: Tensor, seed: int, quantiser: Range = _QUANTISER) -> Tensor:
     """A (1, 3, H, W) picture as the last of a few frames that ripple about it, each with noise of its own."""
     dice = Dice([seed], "codec")
-    factor = max(1, dice.uniform(*enlargement).item())
+    factor = max(1, dice.uniform(*_ENLARGEMENT).item())
     height, width = (2 * round(side * factor / 2) for side in picture.shape[2:])
     large = F.interpolate(picture, (height, width), mode="bicubic")
     ripple = wave_pattern(dice.normal((4, 16, 4)), dice.log_uniform(6, 30), height, width) * dice.uniform(0, 2)
