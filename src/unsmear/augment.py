@@ -49,7 +49,7 @@ class _RandomDegradation(v2.Transform, ABC):
         return self._run(inputs)[0]
 
     def with_parameters(self, *inputs: Any) -> tuple[Any, list[dict[str, Any]]]:
-        """What a call returns, and what was drawn for each picture: `applied`, `seed` and the simulator's settings."""
+        """What a call returns, and what was drawn for each picture: `applied`, `seed` and the settings that vary."""
         result, drawn = self._run(inputs)
         return result, records(**drawn)
 
