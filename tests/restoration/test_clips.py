@@ -133,6 +133,29 @@ def test_steadying_does_not_soften_a_faint_scene_that_pans(streaked):
     )
 
 
+def test_a_passing_thing_does_not_bring_flicker_to_the_rest(view):
+    scenes = np.stack([cv2.blur(view(), (9, 1))] * 12)
+    for step, scene in enumerate(scenes):
+        scene[60:90, 10 + 2 * step :][:, :30] = 1
+    noisy = (scenes + np.random.default_rng(0).normal(0, 0.006, scenes.shape)).astype("f").clip(0, 1)
+    restored = arrays(restore_frames(tensors(noisy), Restorer("motion", scale=1), shimmering=False))
+    one_by_one = arrays(Restorer("motion", scale=1)(torch.stack(tensors(noisy))))
+    assert change(restored[4:, :45]) < change(one_by_one[4:, :45]) / 2
+
+
+def test_a_slight_strength_steadies_only_slightly(patch):
+    noisy = (patch / 255 + np.random.default_rng(0).normal(0, 0.006, (6, *patch.shape))).astype("f").clip(0, 1)
+    restored = arrays(restore_frames(tensors(noisy), Restorer("motion", strength=0.01), shimmering=False))
+    assert np.abs(restored - noisy).mean() < 0.1 / 255
+
+
+def test_a_slow_sway_does_not_become_twitches(view):
+    scenes = [view(200 + round(3 * np.sin(step * 2 * np.pi / 15)), 150) for step in range(30)]
+    greys = arrays(still_shimmer(tensors(scenes))).mean(3)
+    path = [cv2.findTransformECC(greys[0], grey, np.eye(2, 3, dtype="f"), cv2.MOTION_TRANSLATION)[1] for grey in greys]
+    assert np.diff(np.array(path)[:, 0, 2], 2).std() < 0.25
+
+
 def test_a_pan_does_not_begin_before_the_camera_moves(view):
     frames = [view(170 + 8 * max(0, step - 9), 150) for step in range(18)]
     assert psnr(arrays(still_shimmer(tensors(frames)))[8], frames[8]) > 34

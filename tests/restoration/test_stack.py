@@ -299,6 +299,29 @@ def test_rows_of_windows_are_not_matched_one_window_off():
     assert psnr(still, facade[:, 50:270]) > 35
 
 
+@pytest.mark.parametrize("shake", [0, 3])
+def test_a_shadow_that_crosses_rows_of_windows_is_not_taken_for_drift(shake):
+    down, across = np.indices((200, 276))
+    facade = np.where((down % 30 < 16) & (across % 24 < 12), 0.15, 0.7)[..., None].astype("f")
+    facade *= 1 + 0.3 * cv2.GaussianBlur(np.random.default_rng(0).random(down.shape, "f") - 0.5, (0, 0), 1)[..., None]
+    facade[106:108, 110:160] = 0.3
+    views = [facade[:, 10 + shake * (step % 3 - 1) :][:, :256] for step in range(12)]
+    shades = [1 - 0.25 / (1 + np.exp((across[:, :256, None] - edge) / 25)) for edge in np.linspace(0, 256, 12)]
+    still = unsmear.stack(
+        [(view * shade).astype("f") for view, shade in zip(views, shades, strict=True)], restore=False
+    )
+    assert psnr(still, facade[:, 10:266] * np.mean(shades, 0)) > 30
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_twinkling_double_star_loses_no_frames():
+    down, across = np.indices((192, 256, 1))[:2]
+    stars = np.stack([np.exp(-((across - x) ** 2 + (down - 96) ** 2) / 8) for x in (68, 188)], -1)
+    powers = np.random.default_rng(0).lognormal(np.log(0.4), 0.35, (24, 2))
+    still = unsmear.stack(through_air([(0.03 + stars @ power).astype("f") for power in powers]), restore=False)
+    assert still[96, [68, 188]].min() > 0.2
+
+
 def test_a_cloud_that_dims_a_planet_leaves_no_halo_in_the_sky():
     views = [0.08 + share * planet(80, 60) for share in np.linspace(1, 0.45, 16)]
     still = unsmear.stack(through_air(views, noise=0.004), restore=False)[..., 0]

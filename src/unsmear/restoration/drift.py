@@ -11,6 +11,7 @@ from unsmear.restoration.arrays import clear_of, overlap, reduced_grey, smooth
 
 _SIDE = 128  # a thumbnail has at most this many pixels, squared
 _RIVAL, _MOST_RIVALS = 0.7, 200  # a share of the highest peak, and a count
+_AT_REST = 0.25  # thumbnail pixels; a pan seldom ends so near a whole number of windows
 _DOWN, _ACROSS = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
 _EVEN = 0.01  # the variance of light, over its mean squared, that tells gain from offset only by half
 
@@ -51,10 +52,29 @@ class Thumbnail:
     def find_in(self, other: "Thumbnail") -> Match:
         spectrum = cv2.mulSpectrums(other.spectrum, self.spectrum, 0, conjB=True)
         shift, *rivals = (peak * self.factor for peak in _high_peaks(cv2.idft(spectrum, flags=cv2.DFT_REAL_OUTPUT)))
-        if rivals:  # in a fence or a row of windows, the highest peak is merely the one with most overlap
+        # In a fence or a row of windows, the highest peak merely has most overlap. A double star is no fence.
+        if rivals and np.abs(shift).max() > _AT_REST * self.factor and not self.is_isolated():
             own, *misfits = (self._misfit(other, each) for each in (shift, *rivals))
-            shift = rivals[np.argmin(misfits)] if 2 * min(misfits) < own < np.inf else shift
+            if 2 * min(misfits) < own < np.inf and self._fits_better(other, rival := rivals[np.argmin(misfits)], shift):
+                shift = rival
         return self.match(other, shift)
+
+    def _fits_better(self, other: "Thumbnail", rival: np.ndarray, shift: np.ndarray) -> bool:
+        """On what the rival has in view, lest it win by leaving out a car; in detail too, lest it follow a shadow."""
+        theirs, ours, shared = self._shared(other, rival)
+        one, two = copy(self), copy(other)
+        one.clear, two.clear = np.zeros_like(self.clear), np.zeros_like(other.clear)
+        one.clear[ours] = two.clear[theirs] = shared
+        if not 2 * one._misfit(two, rival) < one._misfit(two, shift) < np.inf:
+            return False
+        new, old = one._roughness(two, rival), one._roughness(two, shift)
+        return bool(new.mean() < old.mean() and np.median(new) < 1.5 * np.median(old) + 1e-12)  # and in most places
+
+    def _roughness(self, other: "Thumbnail", shift: np.ndarray) -> np.ndarray:
+        """Of the ratio of the two lights, which a shadow or a lens's dark corners change only gradually."""
+        theirs, ours, shared = self._shared(other, shift)
+        own, found = self.light[ours], other.light[theirs]
+        return cv2.Laplacian((found - own) / (np.abs(found + own) + 1e-9), -1)[_inside(shared, 6) > 0] ** 2
 
     def _misfit(self, other: "Thumbnail", shift: np.ndarray) -> float:
         """Of the broad light, which seldom repeats, away from the edges, where its smoothing differs."""

@@ -153,11 +153,12 @@ def _steady_position(frame: _Tracked, window: dict[int, _Tracked]) -> np.ndarray
     slope *= slope**2 / (slope**2 + scatter / spread + 0.01)
     most = 2 + _SHAKE * max(frame.image.shape)
     # A camera that is steady on one side of this frame does not shake: a pan starts or stops on the other.
+    pans = np.ptp(positions, axis=0) > 2 * most  # a slow sway is straight on one side too
     for side in (times <= 0, times >= 0):
         if side.sum() > REACH // 2:
             line = np.vander(times[side], 2)
             wobble = positions[side] - line @ np.linalg.lstsq(line, positions[side])[0]
-            most = np.minimum(most, 0.3 + 3 * wobble.std(0))
+            most = np.where(pans, np.minimum(most, 0.3 + 3 * wobble.std(0)), most)
     return np.clip(mean - slope * middle, frame.position - most, frame.position + most)
 
 
