@@ -11,6 +11,7 @@ from unsmear import Camera, MotionBlur, MotionField, Turbulence
 from unsmear.media.read import read_picture
 from unsmear.media.video import Frame, open_video
 from unsmear.media.video_output import write_video
+from unsmear.physics.light import to_linear
 
 
 @pytest.fixture
@@ -128,3 +129,12 @@ def test_options_that_have_no_effect_are_named(cli, still):
     assert warnings("a.png -o a.mkv --frames 2 --rate 5 --wind 3") == ""
     assert warnings("a.mkv --rate 5 --wind 3") == "warning: ignored without --frames: --rate\n"
     assert warnings("a.png --coherence-time 0 --wind 3") == "warning: ignored for one still: --coherence-time, --wind\n"
+
+
+def test_a_random_movement_does_not_take_white_paper_for_a_lamp(cli, still, tmp_path):
+    page = np.full((64, 80), 255, np.uint8)
+    page[::6, ::4] = 0
+    Image.fromarray(page).save("page.png")
+    assert cli("simulate", "motion", "page.png", "--seed", 2).code == 0
+    blurred = read_picture(tmp_path / "page.simulated.png").tensor()
+    assert to_linear(blurred).mean() == pytest.approx(page.mean() / 255, abs=0.005)

@@ -35,7 +35,7 @@ from unsmear.physics.turbulence import Turbulence
 from unsmear.streams import with_results
 
 Degradation = Turbulence | MotionBlur | MotionDistribution
-RANDOM_MOTION = MotionDistribution(length=(8, 48), ghosted=0, linear=1)
+RANDOM_MOTION = MotionDistribution(length=(8, 48), ghosted=0, linear=1, highlights=0)  # they would wipe a white page
 
 
 def simulate_files(
