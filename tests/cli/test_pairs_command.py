@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -173,3 +174,10 @@ def test_sharp_pictures_without_a_blurred_partner_are_used_too(sharp, tmp_path):
     shutil.copytree(sharp, tmp_path / "set/sharp")
     shutil.copytree(sharp, tmp_path / "set/blur", ignore=shutil.ignore_patterns("a.*"))
     assert make_pairs(tmp_path / "set", tmp_path / "out").made == 3
+
+
+def test_floats_in_counts_are_refused_and_not_made_white(sharp, tmp_path, patch):
+    Image.fromarray(patch[..., 0].astype(np.float32)).save(sharp / "counts.tif")
+    done = make_pairs(sharp, tmp_path / "out", preset="plain")
+    [failure] = done.failures
+    assert (done.made, failure.source.name, "must be from 0 to 1" in failure.error) == (3, "counts.tif", True)

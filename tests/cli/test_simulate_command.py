@@ -138,3 +138,19 @@ def test_a_random_movement_does_not_take_white_paper_for_a_lamp(cli, still, tmp_
     assert cli("simulate", "motion", "page.png", "--seed", 2).code == 0
     blurred = read_picture(tmp_path / "page.simulated.png").tensor()
     assert to_linear(blurred).mean() == pytest.approx(page.mean() / 255, abs=0.005)
+
+
+@pytest.mark.parametrize("words", ["motion", "turbulence --frames 2"])
+def test_floats_in_counts_are_refused_and_not_made_white(cli, still, tmp_path, words):
+    tifffile.imwrite("counts.tif", still[0, 0].numpy() * 255)
+    run = cli("simulate", *words.split(), "counts.tif")
+    assert (run.code, "must be from 0 to 1" in run.err) == (1, True)
+    assert not list(tmp_path.glob("*.simulated.*"))
+
+
+def test_a_maps_blanks_and_a_slight_overshoot_are_not_taken_for_counts(cli, still):
+    samples = still[0, 0].numpy().copy()
+    samples[0, :2] = -9999, 1.2
+    tifffile.imwrite("map.tif", samples, extratags=[(42113, "s", 0, "-9999")])
+    run = cli("simulate", "motion", "map.tif")
+    assert (run.code, "clipped" in run.err, tifffile.imread("map.simulated.tif")[0, 0]) == (0, True, -9999)

@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 from PIL import ImageCms
 
-from unsmear.media.picture import Picture, peak, to_samples, to_tensor
+from unsmear.media.picture import Picture, check_unit_range, peak, to_samples, to_tensor
 from unsmear.media.pillow import to_image
 
 
@@ -30,8 +30,10 @@ def as_light(picture: Picture) -> Picture:
     losses = list(picture.metadata.losses)
     if picture.pixels.shape[2] == 4:
         losses.append("its CMYK became RGB")
-    if picture.pixels.dtype.kind == "f" and (picture.pixels.min() < 0 or picture.pixels.max() > 1):
-        losses.append("its values outside 0 to 1 were clipped")
+    if picture.pixels.dtype.kind == "f":
+        check_unit_range(samples := picture.tensor().numpy())  # without a map's no-data marks
+        if samples.min() < 0 or samples.max() > 1:
+            losses.append("its values outside 0 to 1 were clipped")
     picture = without_inks(picture)
     return replace(picture, metadata=replace(picture.metadata, losses=tuple(losses)))
 
