@@ -181,3 +181,10 @@ def test_floats_in_counts_are_refused_and_not_made_white(sharp, tmp_path, patch)
     done = make_pairs(sharp, tmp_path / "out", preset="plain")
     [failure] = done.failures
     assert (done.made, failure.source.name, "must be from 0 to 1" in failure.error) == (3, "counts.tif", True)
+
+
+def test_transparency_is_laid_on_white_with_a_warning(cli, sharp, tmp_path):
+    Image.fromarray(np.uint8([[[0, 255], [0, 0]]])).save(sharp / "0.png")
+    run = cli("pairs", sharp, "-o", out := tmp_path / "out", "--preset", "plain", "--quiet")
+    assert run.err == f"warning: {sharp / '0.png'}: pairs have no transparency, so it was laid on white\n"
+    assert Image.open(out / "sharp/00000/00000.png").tobytes() == bytes([0, 255])

@@ -13,6 +13,8 @@ from playwright.sync_api import sync_playwright
 
 from unsmear.cli import report
 from unsmear.jobs.batch import Outcome
+from unsmear.media.picture import Picture
+from unsmear.media.write import write_picture
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
@@ -35,6 +37,16 @@ def opened(browser, path):
     page.evaluate("Promise.all([...document.images].map(image => image.decode()))")  # they load lazily
     assert trouble == []
     return page
+
+
+def compared(folder, before, after):
+    """The samples that the page shows for these two, and its heading."""
+    for name, samples in (("a.tif", before), ("b.tif", after)):
+        write_picture(Picture.from_array(samples), folder / name)
+    report.write_report(folder / "page.html", [Outcome(folder / "a.tif", folder / "b.tif")])
+    page = (folder / "page.html").read_text("utf-8")
+    after, before = (Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'base64,([^"]+)', page))
+    return np.asarray(before, int), np.asarray(after, int), re.search("<h2>(.*)</h2>", page)[1]
 
 
 def share_of(page, colour):
@@ -110,3 +122,9 @@ def test_unrelated_inputs_and_links_show_no_folder_above_them(cli, tmp_path, pat
     assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["b.png", "a.png"]
     cli("restore", first, first.with_suffix(".restored.png"), "--report", page := tmp_path / "again.html")
     assert re.findall("<h2>(.*?) <small>", page.read_text()) == ["a.png, beside the file that was there"]
+
+
+def test_alpha_that_is_0_all_over_hides_nothing(tmp_path, patch):
+    samples = np.dstack([patch, np.zeros_like(patch[..., 0])])
+    before, after, _ = compared(tmp_path, samples, samples)
+    assert np.array_equal(before, patch) and np.array_equal(after, patch)

@@ -7,7 +7,10 @@ from PIL import Image
 import unsmear
 from unsmear.media.convert import as_light
 from unsmear.media.picture import Metadata, Picture
+from unsmear.media.read import read_picture
 from unsmear.media.transparency import visible
+from unsmear.media.video import open_video
+from unsmear.media.write import write_picture
 
 
 def simulated(samples, folder):
@@ -75,3 +78,17 @@ def test_premultiplied_alpha_gives_what_straight_alpha_does(photo, tmp_path):
         tifffile.imwrite(path := tmp_path / f"{kind}.tif", samples, photometric="rgb", extrasamples=[kind])
         results.append(tifffile.imread(unsmear.restore(path, "motion", scale=1))[..., :3] / 65535)
     np.testing.assert_allclose(results[1], results[0] * alpha, atol=0.005)
+
+
+@pytest.mark.parametrize("kind", ["unassalpha", "assocalpha"])
+def test_alpha_that_is_0_all_over_lays_nothing_on_white(patch, tmp_path, kind):
+    (folder := tmp_path / "in").mkdir()
+    samples = np.dstack([patch, np.zeros_like(patch[..., 0])])
+    tifffile.imwrite(path := folder / "a.tif", samples, photometric="rgb", extrasamples=[kind])
+    outcomes = unsmear.simulate_files(path, tmp_path / "a.mkv", unsmear.Turbulence(0), frames=1)
+    unsmear.make_pairs(folder, tmp_path / "pairs", preset="plain", on_outcome=outcomes.append)
+    assert [outcome.losses for outcome in outcomes] == [(), ()]
+    assert np.array_equal(Picture.from_tensor(next(open_video(tmp_path / "a.mkv").frames()).image).pixels, patch)
+    assert np.array_equal(Image.open(tmp_path / "pairs/sharp/00000/00000.png"), patch)
+    write_picture(read_picture(path), tmp_path / "a.jpg")
+    assert np.abs(np.asarray(Image.open(tmp_path / "a.jpg"), int) - patch).mean() < 2

@@ -114,7 +114,7 @@ def _section(name: str, before: Picture, after: Picture, budget: int) -> str:
 def _data_url(picture: Picture, size: tuple[int, int]) -> str:
     """Only the samples and their colour profile: a page is for sharing, and EXIF can hold a position."""
     picture = convert.with_depth(convert.without_inks(convert.with_straight_alpha(picture)), np.uint8)
-    samples = np.asarray(to_image(picture.array()).resize(size))
+    samples = np.asarray(to_image(picture.pixels if convert.is_opaque(picture) else picture.array()).resize(size))
     picture = replace(Picture.from_array(samples), metadata=Metadata(icc=picture.metadata.icc))
     lossless = size[0] * size[1] <= _LOSSLESS_PIXELS or not convert.is_opaque(picture)
     encode(picture, data := BytesIO(), format := "PNG" if lossless else "JPEG")

@@ -169,8 +169,11 @@ def _read(path: Path, below: Path, folder: PairFolder, variants: int, device: to
         source.missing = folder.missing(source.name, source.digest, variants)
         source.kept = variants - len(source.missing)
         if source.missing:
-            picture = convert.on_white(convert.with_straight_alpha(convert.as_light(read_picture(path))))
-            source.image, source.losses = picture.tensor()[None].clamp(0, 1).to(device), picture.metadata.losses
+            picture = convert.with_straight_alpha(convert.as_light(read_picture(path)))
+            source.losses = picture.metadata.losses
+            if not convert.is_opaque(picture):
+                source.losses += ("pairs have no transparency, so it was laid on white",)
+            source.image = convert.on_white(picture).tensor()[None].clamp(0, 1).to(device)
             source.depth = np.uint8 if picture.pixels.itemsize == 1 else np.uint16
     return source
 

@@ -53,18 +53,18 @@ def with_straight_alpha(picture: Picture) -> Picture:
     """Alpha as most formats mean it: transparency, and not multiplied in."""
     if picture.metadata.spare_channel:
         return Picture(picture.pixels, None, replace(picture.metadata, spare_channel=False))
-    if not picture.metadata.premultiplied or picture.alpha is None:
+    if not picture.metadata.premultiplied or (alpha := picture.used_alpha()) is None:
         return picture
-    straight = picture.with_tensor(picture.tensor() / to_tensor(picture.alpha).clamp(min=1e-6))
+    straight = picture.with_tensor(picture.tensor() / to_tensor(alpha).clamp(min=1e-6))
     return replace(straight, metadata=replace(picture.metadata, premultiplied=False))
 
 
 def on_white(picture: Picture) -> Picture:
     """Flatten straight alpha."""
-    if picture.alpha is None:
-        return picture
-    return replace(picture.with_tensor(1 - (1 - picture.tensor()) * to_tensor(picture.alpha)), alpha=None)
+    if (alpha := picture.used_alpha()) is not None:
+        picture = picture.with_tensor(1 - (1 - picture.tensor()) * to_tensor(alpha))
+    return replace(picture, alpha=None)
 
 
 def is_opaque(picture: Picture) -> bool:
-    return picture.alpha is None or picture.alpha.min() >= peak(picture.alpha.dtype)
+    return (alpha := picture.used_alpha()) is None or alpha.min() >= peak(alpha.dtype)

@@ -59,6 +59,10 @@ class Picture:
         """From a (C, H, W) grey or RGB tensor in [0, 1]."""
         return cls(to_samples(image, np.dtype(dtype)))
 
+    def used_alpha(self) -> np.ndarray | None:
+        """Alpha that is 0 all over is a channel that nothing uses, as in many 32-bit BMPs."""
+        return self.alpha if self.alpha is not None and self.alpha.any() else None
+
     def array(self) -> np.ndarray:
         """(H, W, C) samples with alpha last."""
         return self.pixels if self.alpha is None else np.concatenate([self.pixels, self.alpha], 2)

@@ -37,11 +37,11 @@ def _premultiplier(picture: Picture) -> Tensor | None:
 
 
 def _hidden(picture: Picture, cover: Tensor | None) -> np.ndarray | None:
-    """(H, W, 1), if a part is. Alpha that is 0 all over is a channel that nothing uses."""
-    if picture.alpha is None or picture.metadata.spare_channel or (picture.metadata.premultiplied and cover is None):
+    """(H, W, 1), if a part is."""
+    alpha = picture.used_alpha()
+    if alpha is None or picture.metadata.spare_channel or (picture.metadata.premultiplied and cover is None):
         return None
-    hidden = picture.alpha == 0
-    return hidden if hidden.any() and not hidden.all() else None
+    return hidden if (hidden := alpha == 0).any() else None
 
 
 def _continued(weighted: np.ndarray, weights: np.ndarray) -> np.ndarray:
