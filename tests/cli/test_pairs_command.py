@@ -188,3 +188,16 @@ def test_transparency_is_laid_on_white_with_a_warning(cli, sharp, tmp_path):
     run = cli("pairs", sharp, "-o", out := tmp_path / "out", "--preset", "plain", "--quiet")
     assert run.err == f"warning: {sharp / '0.png'}: pairs have no transparency, so it was laid on white\n"
     assert Image.open(out / "sharp/00000/00000.png").tobytes() == bytes([0, 255])
+
+
+@pytest.mark.parametrize(
+    ("options", "warned"),
+    [({}, ["10.tif"]), ({"kind": "turbulence"}, ["10.tif"]), ({"preset": "plain"}, []), ({"edit": "rotate"}, [])],
+)
+def test_a_camera_that_would_drown_a_deep_picture_is_named(tmp_path, patch, options, warned):
+    (folder := tmp_path / "in").mkdir()
+    grey, outcomes = patch[..., 0], []
+    for name, samples in {"night": grey // 8, "10": grey * np.uint16(4), "16": grey * np.uint16(257)}.items():
+        Image.fromarray(samples).save(folder / f"{name}.tif")
+    assert make_pairs(folder, tmp_path / "out", on_outcome=outcomes.append, **options).made == 3
+    assert [each.source.name for each in outcomes if "8 bits" in "".join(each.losses)] == warned

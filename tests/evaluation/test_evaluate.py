@@ -180,3 +180,13 @@ def test_alpha_does_not_change_the_score(pairs):
     opaque, colours = unsmear.evaluate(pairs, kind="motion"), io.imread(pairs / "blur/a.png")
     save(pairs / "blur/a.png", np.dstack([colours, (colours[..., 0] > 150) * np.uint8(255)]))
     assert unsmear.evaluate(pairs, kind="motion").restored == opaque.restored
+
+
+def test_deep_pictures_that_rounding_leaves_few_levels_are_counted(pairs):
+    for side in ("blur", "sharp"):
+        samples = io.imread(pairs / side / "a.png")
+        save(pairs / side / "night.png", samples // 8)
+        save(pairs / side / "10.tif", samples * np.uint16(4))
+        save(pairs / side / "16.tif", samples * np.uint16(257))
+    [note] = unsmear.evaluate(pairs, restored=pairs / "blur").notes
+    assert re.search("under a quarter.*8 bits.*: 1", note)

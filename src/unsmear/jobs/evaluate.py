@@ -76,7 +76,7 @@ def evaluate(
     device = choose_device(device)
     source = _ModelOutput(device, settings) if restored is None else _Folder(Path(restored), folder, contents, settings)
     scorer = Scorer(protocol or ("realblur" if contents.realblur else "gopro"), device)
-    pictures, failures = [], []
+    pictures, failures, underfilled = [], [], 0
 
     def fail(path: Path, error: str) -> None:
         failures.append(Failure(path, error))
@@ -93,11 +93,17 @@ def evaluate(
             pictures.append(
                 PictureScores(pair.name, **scorer.add(sharp.tensor(), input=blur.tensor(), restored=result))
             )
+            underfilled += sharp.is_underfilled()
         except FAILURES as error:
             fail(pair.blur, cause(error))
         progress(1 / len(contents.pairs) / 2)
 
     notes = [*scorer.caveats(), *source.notes]
+    if underfilled:
+        notes.append(
+            "Deep pairs that fill under a quarter of their range, so that rounding to 8 bits distorts their scores: "
+            f"{underfilled}. Scale them up first."
+        )
     if contents.held_out:
         notes.append(f"Pairs of other splits, not scored: {contents.held_out}.")
     return Evaluation(

@@ -171,6 +171,11 @@ def _read(path: Path, below: Path, folder: PairFolder, variants: int, device: to
         if source.missing:
             picture = convert.with_straight_alpha(convert.as_light(read_picture(path)))
             source.losses = picture.metadata.losses
+            if folder.settings["preset"] == "wide" and picture.is_underfilled():  # the others have no camera
+                source.losses += (
+                    "it fills under a quarter of its range, and the wide preset adds noise and rounds to 8 bits: "
+                    "scale it up first",
+                )
             if not convert.is_opaque(picture):
                 source.losses += ("pairs have no transparency, so it was laid on white",)
             source.image = convert.on_white(picture).tensor()[None].clamp(0, 1).to(device)

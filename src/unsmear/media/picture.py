@@ -63,6 +63,10 @@ class Picture:
         """Alpha that is 0 all over is a channel that nothing uses, as in many 32-bit BMPs."""
         return self.alpha if self.alpha is not None and self.alpha.any() else None
 
+    def is_underfilled(self) -> bool:
+        """Deep samples that fill under a quarter of their range, as 10 bits stored in 16 do. 8 bits would keep few."""
+        return self.pixels.itemsize > 1 and 0 < self.pixels.max() < peak(self.pixels.dtype) / 4
+
     def array(self) -> np.ndarray:
         """(H, W, C) samples with alpha last."""
         return self.pixels if self.alpha is None else np.concatenate([self.pixels, self.alpha], 2)
