@@ -128,3 +128,27 @@ def test_alpha_that_is_0_all_over_hides_nothing(tmp_path, patch):
     samples = np.dstack([patch, np.zeros_like(patch[..., 0])])
     before, after, _ = compared(tmp_path, samples, samples)
     assert np.array_equal(before, patch) and np.array_equal(after, patch)
+
+
+@pytest.mark.parametrize("unit", [np.uint16(4), np.uint16(16), np.float32(1e-5)])
+def test_deep_samples_that_fill_little_of_their_range_are_brightened_alike(tmp_path, patch, unit):
+    before, after, heading = compared(tmp_path, patch * unit, patch // 2 * unit)
+    assert before.max() > 127 and np.abs(before - 2 * after).max() <= 2
+    assert "brightened" in heading
+
+
+def test_hidden_colours_do_not_keep_a_picture_dark(tmp_path, patch):
+    samples = np.dstack([patch * np.uint16(4), np.full(patch.shape[:2], 65535, np.uint16)])
+    samples[0] = 65535, 65535, 65535, 0
+    assert compared(tmp_path, samples, samples)[0][1:, :, :3].max() > 127
+
+
+def test_a_night_photograph_is_shown_as_it_is(tmp_path, photo):
+    before, _, heading = compared(tmp_path, night := photo // 8, night)
+    assert np.array_equal(before, night) and "brightened" not in heading
+
+
+def test_a_lamp_does_not_darken_a_float_scene(tmp_path, photo):
+    scene = photo / np.float32(510)
+    scene[:3, :3] = 500
+    assert compared(tmp_path, scene, scene)[0].mean() == pytest.approx(photo.mean() / 2, rel=0.2)

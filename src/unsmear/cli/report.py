@@ -22,8 +22,10 @@ from unsmear.media.drafts import atomic
 from unsmear.media.picture import Metadata, Picture
 from unsmear.media.pillow import to_image
 from unsmear.media.read import read_picture
+from unsmear.media.transparency import visible
 from unsmear.media.video import is_video, open_video
 from unsmear.media.write import encode
+from unsmear.restoration.tones import as_shown
 
 _PAGE_PIXELS = 250_000_000  # over all pictures, before and after; browsers struggle with more
 _LONGEST_SIDE = 16_000
@@ -71,31 +73,37 @@ def _has_result(outcome: Outcome) -> bool:
 def _compared(name: str, outcome: Outcome) -> tuple[str, Picture, Picture]:
     """The heading, before and after. A video is shown by its middle frame."""
     if not is_video(outcome.source):
-        return name, *_in_range(read_picture(outcome.source), read_picture(outcome.target))
+        return name, read_picture(outcome.source), read_picture(outcome.target)
     source, target = open_video(outcome.source), open_video(outcome.target)
     pairs = islice(zip(source.loaders(), target.loaders(), strict=False), source.frame_count // 2 + 1)
     [(number, (before, after))] = deque(enumerate(pairs, 1), 1)
     return f"{name}, frame {number}", Picture.from_tensor(before().image), Picture.from_tensor(after().image)
 
 
-def _in_range(before: Picture, after: Picture) -> tuple[Picture, Picture]:
-    """Floats that reach beyond [0, 1], such as a telescope's counts, are shown on one scale."""
-    if before.pixels.dtype.kind != "f":
-        return before, after
-    low, high = min(0, float(before.tensor().min())), max(1, float(before.tensor().max()))
+def _in_range(before: Picture, after: Picture) -> tuple[Picture, Picture, float]:
+    """Deep samples, such as counts or 10 bits in 16, on the one scale that the models see; and its span."""
+    if before.pixels.itemsize == 1:  # a dark photograph is meant to be dark
+        return before, after, 1
+    samples = visible(before)
+    _, spans = as_shown(samples[None], brighten=len(samples) != 4)  # little ink is not darkness
+    if spans is None:
+        return before, after, 1
+    low, span = min(0, float(samples.min())), float(spans)
 
     def fitted(picture: Picture) -> Picture:
-        floats = picture.pixels.dtype.kind == "f"
-        return picture.with_tensor((picture.tensor() - low) / (high - low)) if floats else picture
+        clipped = span >= 1 and picture.pixels.dtype.kind != "f"  # by the format that it was converted to
+        return picture if clipped else picture.with_tensor((picture.tensor() - low) / span)
 
-    return fitted(before), fitted(after)
+    return fitted(before), fitted(after), span
 
 
 def _section(name: str, before: Picture, after: Picture, budget: int) -> str:
+    before, after, span = _in_range(before, after)
     height, width = after.pixels.shape[:2]
     reduction = min(1, (budget / (width * height)) ** 0.5, _LONGEST_SIDE / max(width, height))
     size = max(1, round(width * reduction)), max(1, round(height * reduction))
     note = f", reduced to {size[0]}×{size[1]} for this page" if reduction < 1 else ""
+    note += f", brightened {1 / span:.1f} times for this page" if span < 1 else ""
     return f"""<section>
 <h2>{name} <small>{width}×{height}{note}</small></h2>
 <div class="view" style="--width:{size[0]};--height:{size[1]}">
