@@ -81,6 +81,12 @@ def test_a_clip_of_sharp_frames_is_stilled_only_if_it_shimmers(tmp_path, photo, 
     assert note in outcome.note and (after < before / 3 if tilt else after == before)
 
 
+def test_a_clip_that_is_called_out_of_focus_is_not_stilled(cli, tmp_path, photo, monkeypatch):
+    monkeypatch.delattr("unsmear.restoration.video.still_shimmer")
+    run = cli("restore", clip_through_air(tmp_path / "a.mkv", photo, 1.2), "--kind", "focus")
+    assert (run.code, "restored as focus" in run.err) == (0, True)
+
+
 @pytest.mark.parametrize(
     ("found", "tilt", "stilled"), [("focus", 0, False), ("focus", 1.2, True), ("turbulence", 0, True)]
 )

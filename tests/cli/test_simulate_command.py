@@ -148,6 +148,14 @@ def test_floats_in_counts_are_refused_and_not_made_white(cli, still, tmp_path, w
     assert not list(tmp_path.glob("*.simulated.*"))
 
 
+def test_a_lamp_is_not_taken_for_counts(cli, still):
+    samples = still[0, 0].numpy().copy()
+    samples[:2, :2] = 500
+    tifffile.imwrite("lamp.tif", samples)
+    run = cli("simulate", "motion", "lamp.tif")
+    assert (run.code, "clipped" in run.err) == (0, True)
+
+
 def test_a_maps_blanks_and_a_slight_overshoot_are_not_taken_for_counts(cli, still):
     samples = still[0, 0].numpy().copy()
     samples[0, :2] = -9999, 1.2

@@ -13,7 +13,7 @@ def _auto_or_factor(text: str) -> str | float:
 
 
 Kind = Annotated[
-    Literal["auto", "motion", "turbulence"],
+    Literal["auto", "motion", "turbulence", "focus"],
     Option(help="What smeared the picture. auto finds out, and leaves a sharp picture unchanged."),
 ]
 Model = Annotated[

@@ -97,7 +97,7 @@ def restore(  # type: ignore[misc]
         image: A PIL image, an (H, W) or (H, W, C) array, a (C, H, W) or (B, C, H, W) tensor, or a file's path,
             which may be a video's. Samples are uint8, uint16, or floats in [0, 1]. A second or fourth channel is
             alpha, and is kept.
-        kind: "motion" or "turbulence" picks the bundled model. "auto" finds out, and leaves a sharp picture unchanged.
+        kind: What to remove: "motion", "turbulence" or "focus". "auto" finds out, and leaves a sharp picture unchanged.
         model: Another bundled model's name, a weights file, or what `load` returned.
         strength: From 0, which changes nothing, to 1.
         scale: Work at this multiple of the size. Below 1 reaches wider blur; the result keeps its size.

@@ -54,13 +54,15 @@ def _held(runs: list[list[Tensor]], restorer: Restorer) -> tuple[Restorer, bool,
     frames = torch.stack([run[0] for run in runs])
     held = restorer.held(frames)
     choice = held.choose(frames)
+    if restorer.kind == "focus":
+        return held, False, choice.note
     against_air = choice.model is not None and choice.model.card.get("kind") == "turbulence"
     defocused = against_air and choice.found is not None and choice.found.kind == "focus"
     if restorer.kind == "turbulence" or (against_air and not defocused):
         return held, True, choice.note
     # Mild turbulence leaves single frames sharp or evenly soft, and shows only in how they tremble.
     if (defocused or not choice.model) and 2 * sum(len(run) == _RUN and shimmers(run) for run in runs) > len(runs):
-        held = held if defocused else restorer.for_kind("turbulence").held(frames)
+        held = held if restorer.model else restorer.for_kind("turbulence").held(frames)
         return held, True, f"found the shimmer of turbulence; restored at scale {held.choose(frames).scale:g}"
     return held, False, choice.note
 

@@ -31,7 +31,7 @@ def as_light(picture: Picture) -> Picture:
     if picture.pixels.shape[2] == 4:
         losses.append("its CMYK became RGB")
     if picture.pixels.dtype.kind == "f":
-        check_unit_range(samples := picture.tensor().numpy())  # without a map's no-data marks
+        check_unit_range(samples := picture.tensor().numpy(), lamps=0.02)  # without a map's no-data marks
         if samples.min() < 0 or samples.max() > 1:
             losses.append("its values outside 0 to 1 were clipped")
     picture = without_inks(picture)

@@ -123,10 +123,10 @@ def check_finite(samples: np.ndarray) -> None:
         raise UnsmearError("it holds NaN or infinite values")
 
 
-def check_unit_range(samples: np.ndarray) -> None:
-    """A network's floats pass white a little, and may be clipped. Counts go far beyond."""
-    if samples.dtype.kind == "f" and (reach := np.abs(samples).max()) > 4:
-        raise UnsmearError(f"its floats reach {reach:.3g}, and must be from 0 to 1")
+def check_unit_range(samples: np.ndarray, lamps: float = 0) -> None:
+    """A network's floats pass white a little, and may be clipped. Counts go far beyond, as may a share of `lamps`."""
+    if samples.dtype.kind == "f" and np.count_nonzero(np.abs(samples) > 4) > lamps * samples.size:
+        raise UnsmearError(f"its floats reach {np.abs(samples).max():.3g}, and must be from 0 to 1")
 
 
 def check_single(count: int) -> None:

@@ -14,6 +14,7 @@ SCALES = (0.05, 4)
 _BEST_SIZES = {"motion": (2.7, 24), "turbulence": (8, math.inf)}
 # A stack, with little noise or ripple, can be undone at two widths. They err differently: benchmarks/words.py.
 _STACK_WIDTHS = (12.5, 8)
+_SOFTENED_WIDTH = 3.7  # of a missed focus, before it is softened
 _NOISIEST = 0.03  # fine detail that is stronger than this is never taken for noise
 _LEAK = 0.1  # of the next coarser detail's energy: what a blurred or rippled edge leaves in the finest
 
@@ -24,6 +25,10 @@ def working_scales(kind: str, found: Diagnosis, stacked: bool = False) -> list[f
     widths = _STACK_WIDTHS if stacked and kind == "turbulence" else (width,)
     scales = {_rounded(1 / max(1, found.width_px / each, found.streak_px / streak)) for each in widths}
     return sorted(scales, reverse=True)
+
+
+def softened_scale(width: float) -> float:
+    return _rounded(min(1, _SOFTENED_WIDTH / width))
 
 
 def _rounded(scale: float) -> float:

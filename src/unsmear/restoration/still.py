@@ -19,7 +19,9 @@ from unsmear.models.reblurrers import ADDS_BLUR, Reblurrer
 from unsmear.models.tiler import Progress, Tiler, ignore
 from unsmear.models.weights import on_device
 from unsmear.restoration.diagnosis import Diagnosis, diagnose, diagnose_each
-from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, working_scales
+from unsmear.restoration.focus import NARROWEST, sharper_share, softened
+from unsmear.restoration.mesh import without_mesh
+from unsmear.restoration.scaling import SCALES, change_at_full_size, resize, softened_scale, working_scales
 from unsmear.restoration.tones import as_shown
 
 KINDS = ("motion", "turbulence")
@@ -39,6 +41,7 @@ class Choice:
     scale: float
     found: Diagnosis | None = None  # None if nothing had to be estimated
     second_scale: float | None = None  # the results at the two scales are averaged
+    defocus_px: float = 0  # with a missed focus of this width, the second is softened first and the sharper one wins
 
     @property
     def note(self) -> str | None:
@@ -47,9 +50,10 @@ class Choice:
             return None
         if self.model is None:
             return f"found {self.found}; left unchanged"
-        kind = self.model.card.get("kind", self.found.kind)
+        kind = "focus" if self.defocus_px else self.model.card.get("kind", self.found.kind)
         overruled = f" as {kind}" if kind != self.found.kind else ""
-        scales = f"scales {self.scale:g} and {self.second_scale:g}" if self.second_scale else f"scale {self.scale:g}"
+        alone = self.second_scale in (None, self.scale)
+        scales = f"scale {self.scale:g}" if alone else f"scales {self.scale:g} and {self.second_scale:g}"
         return f"found {self.found}; restored{overruled} at {scales}"
 
 
@@ -70,8 +74,8 @@ class Restorer:
         seed: int = 0,
         device: str | torch.device = "auto",
     ) -> None:
-        if kind not in ("auto", *KINDS):
-            raise UsageError(f"kind must be auto, {' or '.join(KINDS)}, not {kind!r}")
+        if kind not in ("auto", *KINDS, "focus"):
+            raise UsageError(f"kind must be auto, {', '.join(KINDS)} or focus, not {kind!r}")
         if not 0 <= strength <= 1:
             raise UsageError(f"strength must be from 0 to 1, not {strength}")
         if scale != "auto" and (isinstance(scale, str) or not SCALES[0] <= scale <= SCALES[1]):
@@ -86,7 +90,7 @@ class Restorer:
         if model is not None:
             self.model = on_device(model, self.tiler.device)
         elif kind != "auto":
-            self.model = _bundled(kind, self.tiler.device)
+            self.model = self._bundled_for(kind)
         if isinstance(self.model, Estimator):
             raise UsageError(NOT_A_RESTORER)
         if isinstance(self.model, Reblurrer):
@@ -115,9 +119,15 @@ class Restorer:
     def _suiting(self, found: Diagnosis, stacked: bool = False) -> Choice:
         if self.model is None and found.kind == "sharp":
             return Choice(None, 1, found)
-        model = self.model or _bundled("motion" if found.kind == "motion" else "turbulence", self.tiler.device)
+        model = self.model or self._bundled_for(found.kind)
         scale, *second = working_scales(model.card["kind"], found, stacked) if self.scale == "auto" else [self.scale]
+        if (found.kind if self.kind == "auto" else self.kind) == "focus" and self._is_default and self.scale == "auto":
+            width = max(found.width_px, NARROWEST)
+            return Choice(model, scale, found, softened_scale(width), width)
         return Choice(model, scale, found, *second)
+
+    def _bundled_for(self, kind: str) -> Model:
+        return _bundled("motion" if kind == "motion" else "turbulence", self.tiler.device)
 
     def _estimator(self) -> Estimator:
         return cast(Estimator, _bundled("estimator", self.tiler.device))
@@ -125,7 +135,7 @@ class Restorer:
     def for_kind(self, kind: str) -> Self:
         """A copy that uses the bundled model of this kind."""
         other = copy.copy(self)
-        other.kind, other.model = kind, _bundled(kind, self.tiler.device)
+        other.kind, other.model = kind, self._bundled_for(kind)
         return other
 
     def held(self, frames: Tensor, stacked: bool = False) -> Self:
@@ -162,9 +172,9 @@ class Restorer:
         return restored, choices
 
     def _restore_each(self, images: Tensor, choices: list[Choice], progress: Progress) -> Tensor:
-        alike: dict[tuple[Model | None, float], list[int]] = {}
+        alike: dict[tuple[Model | None, float, float], list[int]] = {}
         for row, choice in enumerate(choices):
-            alike.setdefault((choice.model, choice.scale), []).append(row)
+            alike.setdefault((choice.model, choice.scale, choice.defocus_px), []).append(row)
         if len(alike) == 1:
             return self._restore(images, choices[0], progress)
         restored = torch.empty_like(images)
@@ -205,16 +215,25 @@ class Restorer:
 
     def _change(self, images: Tensor, choice: Choice, progress: Progress) -> Tensor:
         assert choice.model
-        if choice.second_scale:
-            halves = (Choice(choice.model, scale) for scale in (choice.scale, choice.second_scale))
-            first, second = (self._change(images, half, partial(_report_part, progress, 0.5)) for half in halves)
-            return first.lerp_(second, 0.5)
-        size = [max(1, round(side * choice.scale)) for side in images.shape[2:]]
+        if not choice.second_scale:
+            return self._change_at(images, choice.model, choice.scale, progress)
+        half = partial(_report_part, progress, 0.5)
+        first = self._change_at(images, choice.model, choice.scale, half)
+        second = self._change_at(images, choice.model, choice.second_scale, half, choice.defocus_px)
+        if choice.defocus_px:
+            return first.lerp_(second, sharper_share(images, first, second, choice.defocus_px))
+        return first.lerp_(second, 0.5)
+
+    def _change_at(self, images: Tensor, model: Model, scale: float, progress: Progress, defocus: float = 0) -> Tensor:
+        size = [max(1, round(side * scale)) for side in images.shape[2:]]
         check_size(*size[::-1])
-        working = images if choice.scale == 1 else resize(images, size).clamp_(0, 1)
+        working = images if scale == 1 else resize(images, size).clamp_(0, 1)
         run = Run(self.tiler, [self.seed] * len(images), self.steps, progress)
-        change = choice.model.restore(working, run).clamp_(0, 1).sub_(working)
-        return change if choice.scale == 1 else change_at_full_size(images, working, change)
+        change = model.restore(softened(working, defocus * scale) if defocus else working, run)
+        change = change.clamp_(0, 1).sub_(working)
+        if scale < 1:
+            change = without_mesh(working, change)
+        return change if scale == 1 else change_at_full_size(images, working, change)
 
 
 def _report_part(progress: Progress, part: float, share: float) -> None:
