@@ -161,6 +161,12 @@ def test_a_pan_does_not_begin_before_the_camera_moves(view):
     assert psnr(arrays(still_shimmer(tensors(frames)))[8], frames[8]) > 34
 
 
+def test_a_slow_pan_does_not_begin_early_in_a_wide_frame(photo):
+    strip = np.tile(photo[150:214] / np.float32(255), (1, 3, 1))
+    frames = [strip[:, 3 * max(0, step - 9) :][:, :1280] for step in range(18)]
+    assert psnr(arrays(still_shimmer(tensors(frames)))[8], frames[8]) > 34
+
+
 def test_shimmer_is_told_from_camera_shake(view):
     assert shimmers(tensors(through_air([view()] * 3)))
     assert not shimmers(tensors([view(200, 150), view(205, 147), view(201, 152)]))

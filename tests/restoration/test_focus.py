@@ -59,10 +59,17 @@ def mesh():
 
 
 def test_a_drawn_mesh_goes_and_the_rest_of_the_change_stays(suit):
-    sharp = torch.from_numpy(suit[:96, :93]).permute(2, 0, 1)[None] / 255
-    blurred = torch.from_numpy(cv2.GaussianBlur(suit[:96, :93], (0, 0), 1.5)).permute(2, 0, 1)[None] / 255
+    faint = suit[:96, :93] // 4
+    sharp = torch.from_numpy(faint).permute(2, 0, 1)[None] / 255
+    blurred = torch.from_numpy(cv2.GaussianBlur(faint, (0, 0), 1.5)).permute(2, 0, 1)[None] / 255
     drawn = (mesh() - mesh().mean((2, 3), keepdim=True)) * torch.linspace(1, 4, 93)
     assert (blurred + without_mesh(blurred, sharp - blurred + drawn) - sharp).std() < 0.45 * drawn.std()
+
+
+def test_bars_that_the_model_sharpens_are_not_taken_for_its_mesh():
+    bars = torch.zeros(1, 3, 64, 64)
+    bars[..., 16:48, :] = torch.tensor([1, 1, -1, -1]).tile(16)
+    torch.testing.assert_close(without_mesh(0.5 + 0.1 * bars, 0.2 * bars), 0.2 * bars, atol=1 / 255, rtol=0)
 
 
 @pytest.mark.parametrize("gain", [-1, 0.01])

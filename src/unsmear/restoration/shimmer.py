@@ -158,7 +158,8 @@ def _steady_position(frame: _Tracked, window: dict[int, _Tracked]) -> np.ndarray
         if side.sum() > REACH // 2:
             line = np.vander(times[side], 2)
             wobble = positions[side] - line @ np.linalg.lstsq(line, positions[side])[0]
-            most = np.where(pans, np.minimum(most, 0.3 + 3 * wobble.std(0)), most)
+            straight = 30 * wobble.std(0) < np.ptp(positions, axis=0)  # a slow pan, unlike a sway
+            most = np.where(pans | straight, np.minimum(most, 0.3 + 3 * wobble.std(0)), most)
     return np.clip(mean - slope * middle, frame.position - most, frame.position + most)
 
 
